@@ -1,0 +1,83 @@
+"""A model folder's manifest: what the graphs are, and what was fitted with them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Dict, List, Literal, Tuple
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from common.errors import UserError, read_text
+from common.schema import Schema, validate
+from common.settings import TrackerSettings
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+
+
+class Graph(Schema):
+    """One ONNX file. Shapes are static, so each input size has its own."""
+
+    file: str = Field(pattern=r"^[\w.-]+$")
+    size: Tuple[PositiveInt, PositiveInt]  # width, height
+
+
+class View(Schema):
+    """What is particular to one camera: its graph, and the recalibration Sigma' = a Sigma + b I, with b in m^2."""
+
+    graph: int = 0
+    a: PositiveFloat = 1.0
+    b: NonNegativeFloat = 0.0
+
+
+class TrainingSpan(Schema):
+    """The stretch of one recording, on its own clock, that trained or validated the model."""
+
+    site: str
+    start: float
+    end: float
+
+
+class Manifest(Schema):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["fast"]
+    objects: List[str] = Field(min_length=1)  # in the order of the graph's presence channels
+    graphs: List[Graph] = Field(min_length=1)
+    network: Dict[str, float]  # what rebuilds the network around the safetensors weights
+    views: Dict[str, View] = Field(default_factory=dict)
+    tracker: TrackerSettings = TrackerSettings()
+    trained_on: List[TrainingSpan] = Field(default_factory=list)
+
+    def save(self, folder: Path) -> None:
+        (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def load_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_FILE
+    if not path.is_file():
+        raise UserError(f"{folder} is not a model folder (no {MANIFEST_FILE}); make one with `sigmatrack train`")
+    try:
+        table = json.loads(read_text(path, limit_bytes=16 << 20))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON: {error}; copy the model folder again") from None
+    version = table.get("format_version") if isinstance(table, dict) else None
+    if version != FORMAT_VERSION:
+        raise UserError(f"{path}: format version {version} is not {FORMAT_VERSION}; upgrade Sigmatrack")
+    manifest = validate(Manifest, table, path)
+    for graph in manifest.graphs:
+        if not (folder / graph.file).is_file():
+            raise UserError(f"{folder / graph.file} is missing; copy the whole model folder")
+    if not all(0 <= view.graph < len(manifest.graphs) for view in manifest.views.values()):
+        raise UserError(f"{path}: a view names a graph that the model lacks; copy the model folder again")
+    return manifest
+
+
+def model_hash(folder: Path) -> str:
+    """A short digest of everything in the folder that decides what a node sends."""
+    manifest = load_manifest(folder)
+    digest = hashlib.sha256(json.dumps(manifest.model_dump(include={"kind", "objects", "views"})).encode())
+    for graph in manifest.graphs:
+        digest.update((folder / graph.file).read_bytes())
+    return digest.hexdigest()[:12]

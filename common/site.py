@@ -1,0 +1,149 @@
+"""The site file: one description of a place for nodes, the server and the offline tools."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Dict, List, Optional, Tuple
+
+import tomli
+from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr, field_validator, model_validator
+
+from common.errors import UserError, read_text
+from common.schema import Schema, validate
+
+MAX_CAMERAS = 10_000
+MAX_KINDS = 64
+MAX_NAME_LENGTH = 64
+MAX_COORDINATE_M = 100_000.0  # float32 on the wire still resolves 8 mm here
+
+Point = Tuple[float, float]
+Vector = Tuple[float, float, float]
+
+EXAMPLES = {
+    "name": 'name = "lab"',
+    "bounds": "bounds = [0.0, 0.0, 5.0, 7.0] (x min, y min, x max, y max in metres)",
+    "model": 'model = "models/lab"',
+    "objects": "[objects.person] with length, width and height",
+    "cameras": "[cameras.n1] with a source",
+    "length": "length = 0.5 (metres)",
+    "width": "width = 0.5 (metres)",
+    "height": "height = 1.75 (metres)",
+    "source": 'source = "n1.mp4"',
+    "fps": "fps = 15",
+    "size": "size = [1920, 1080] (pixels)",
+    "matrix": "matrix = [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]",
+    "distortion": "distortion = [k1, k2, p1, p2, k3]",
+    "rotation": "rotation = [1.9, 0.0, 0.0] (a Rodrigues vector, world to camera)",
+    "translation": "translation = [-2.5, 0.9, 0.5] (metres, world to camera)",
+    "polygon": "polygon = [[1, 1], [2, 1], [2, 2]]",
+    "points": "points = [[0, 3], [2, 3]]",
+}
+
+
+class ObjectKind(Schema):
+    """The size in metres of one kind of thing."""
+
+    length: PositiveFloat
+    width: PositiveFloat
+    height: PositiveFloat
+
+
+class CameraConfig(Schema):
+    """A source and, where known, its calibration in OpenCV's conventions."""
+
+    source: str = ""
+    fps: Optional[PositiveFloat] = None
+    size: Optional[Tuple[PositiveInt, PositiveInt]] = None
+    matrix: Optional[Tuple[Vector, Vector, Vector]] = None
+    distortion: Tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)
+    rotation: Optional[Vector] = None
+    translation: Optional[Vector] = None
+
+    @property
+    def calibrated(self) -> bool:
+        return self.rotation is not None
+
+    @field_validator("distortion")
+    @classmethod
+    def _opencv_length(cls, values: Tuple[float, ...]) -> Tuple[float, ...]:
+        if len(values) not in (4, 5, 8, 12, 14):
+            raise ValueError(f"has {len(values)} numbers; give 4, 5, 8, 12 or 14, like {EXAMPLES['distortion']}")
+        return values
+
+    @model_validator(mode="after")
+    def _whole_calibration(self) -> CameraConfig:
+        if self.rotation is not None or self.translation is not None:
+            for key in ("size", "matrix", "rotation", "translation"):
+                if getattr(self, key) is None:
+                    raise ValueError(f"the calibration lacks {key!r}; add {EXAMPLES[key]}")
+        if self.matrix and (min(self.matrix[0][0], self.matrix[1][1]) <= 0 or self.matrix[2] != (0, 0, 1)):
+            raise ValueError(f"'matrix' is no camera matrix (transposed?); write {EXAMPLES['matrix']}")
+        return self
+
+
+class Zone(Schema):
+    polygon: List[Point] = Field(min_length=3)
+
+
+class Line(Schema):
+    points: List[Point] = Field(min_length=2)
+
+
+class Site(Schema):
+    name: str = "site"
+    bounds: Tuple[float, float, float, float]
+    model: Optional[str] = None
+    objects: Dict[str, ObjectKind] = Field(min_length=1, max_length=MAX_KINDS)
+    cameras: Dict[str, CameraConfig] = Field(min_length=1, max_length=MAX_CAMERAS)
+    zones: Dict[str, Zone] = Field(default_factory=dict)
+    lines: Dict[str, Line] = Field(default_factory=dict)
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    @field_validator("bounds")
+    @classmethod
+    def _ordered(cls, bounds: Tuple[float, ...]) -> Tuple[float, ...]:
+        if bounds[0] >= bounds[2] or bounds[1] >= bounds[3]:
+            raise ValueError(f"each minimum must be below its maximum; write {EXAMPLES['bounds']}")
+        if max(map(abs, bounds)) > MAX_COORDINATE_M:
+            raise ValueError(f"reaches past {MAX_COORDINATE_M:.0f} m; use metres from an origin near the site")
+        return bounds
+
+    @field_validator("objects", "cameras", "zones", "lines")
+    @classmethod
+    def _readable_names(cls, tables: dict) -> dict:
+        for name in tables:
+            if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+                raise ValueError(f"rename {name[:80]!r}: a name is 1 to {MAX_NAME_LENGTH} printable characters")
+        return tables
+
+    @property
+    def kinds(self) -> list[str]:
+        """Names of the kinds, sorted. An observation's `kind` is an index into this."""
+        return sorted(self.objects)
+
+    def path(self, relative: str) -> Path:
+        """A path as written in the site file, with either kind of slash."""
+        return self._folder / relative.replace("\\", "/")
+
+    def camera(self, name: str) -> CameraConfig:
+        if name not in self.cameras:
+            raise UserError(f"the site has no camera {name!r}; use one of {', '.join(list(self.cameras)[:20])}")
+        return self.cameras[name]
+
+    def model_folder(self, override: Path | None = None) -> Path | None:
+        return override or (self.path(self.model) if self.model else None)
+
+
+def load_site(path: str | os.PathLike[str]) -> Site:
+    """Read a site file, or the `site.toml` in a recording's folder."""
+    path = Path(path)
+    if path.is_dir():
+        path /= "site.toml"
+    try:
+        table = tomli.loads(read_text(path, limit_bytes=16 << 20))
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path}: not valid TOML: {error}; mend that line") from None
+    site = validate(Site, table, path, EXAMPLES)
+    site._folder = path.parent
+    return site

@@ -1,0 +1,1 @@
+"""One camera's node: frames in, observations out. Runs on Python 3.8."""

@@ -1,0 +1,94 @@
+"""Frames of a video file at their true times."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Iterator
+
+import cv2
+import numpy as np
+
+from common.errors import UserError
+from common.observations import Array
+from common.tables import read_table
+
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # a broken file gets our one line, not FFmpeg's many
+
+
+class FrameClock:
+    """Capture times by frame number: from `<source stem>.times.csv`, else from `fps`, else not known."""
+
+    def __init__(self, source: Path, fps: float | None) -> None:
+        self._path, self._fps = source.with_suffix(".times.csv"), fps
+        self.listed: dict[int, float] = self._read() if self._path.exists() else {}
+
+    def _read(self) -> dict[int, float]:
+        table = read_table(self._path, ("frame", "time"))
+        frames, times = table.numbers("frame"), table.numbers("time")
+        if not len(table):
+            raise UserError(f"{self._path}: no rows; list each frame's time, or remove the file")
+        table.require((frames >= 0) & (frames % 1 == 0), "frame must be a whole number from 0")
+        order = np.argsort(frames, kind="stable")
+        rising = np.ones(len(table), bool)
+        rising[order[1:]] = (np.diff(frames[order]) > 0) & (np.diff(times[order]) > 0)
+        table.require(rising, "each frame needs one row and a later time than the frame before; were digits lost?")
+        return dict(zip(frames[order].astype(int).tolist(), times[order].tolist()))
+
+    @property
+    def first_s(self) -> float:
+        return next(iter(self.listed.values()), 0.0)
+
+    def time_s(self, frame: int) -> float | None:
+        if self.listed:
+            if frame not in self.listed:
+                raise UserError(f"{self._path}: no time for frame {frame}; list every frame, counting from 0")
+            return self.listed[frame]
+        return frame / self._fps if self._fps else None
+
+
+class VideoFile:
+    def __init__(self, path: Path, fps: float | None = None) -> None:
+        self.path, self.clock = path, FrameClock(path, fps)
+        capture = self._open()
+        found, frame = capture.read()
+        if not found:
+            raise UserError(f"{path}: no frame can be decoded; check that it is a whole video file")
+        self.size_px = (frame.shape[1], frame.shape[0])
+        self.frame_count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))  # the container's claim
+        self.nominal_fps = fps or capture.get(cv2.CAP_PROP_FPS) or 25.0
+
+    def _open(self) -> cv2.VideoCapture:
+        if not self.path.is_file():
+            raise UserError(f"{self.path}: no such file; mend the camera's source in the site file")
+        # One decoder thread: cameras are already read side by side.
+        capture = cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # the default differs between OpenCV releases
+        return capture
+
+    def frames(self, start_s: float = -np.inf, end_s: float = np.inf) -> Iterator[tuple[float, Array]]:
+        """(capture time, BGR image) for the frames from `start_s` to `end_s` inclusive."""
+        capture, number, previous_s, step_s = self._open(), 0, -np.inf, 1 / self.nominal_fps
+        try:
+            while capture.grab():
+                time_s = self.clock.time_s(number)
+                if time_s is None:
+                    time_s = round(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, 6)
+                    if time_s <= previous_s:  # OpenCV 4.5 gives 0 for a file's last frames
+                        time_s = previous_s + step_s
+                if time_s > end_s:
+                    return
+                if time_s >= start_s:
+                    yield time_s, capture.retrieve()[1]
+                number, previous_s = number + 1, time_s
+        finally:
+            capture.release()
+
+
+def shrink(image: Array, size_px: tuple[int, int]) -> Array:
+    """Resize by area averaging. Halving first is several times faster than one step."""
+    while image.shape[1] >= 4 * size_px[0] and not (image.shape[0] % 2 or image.shape[1] % 2):
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    if (image.shape[1], image.shape[0]) == size_px:
+        return image
+    return cv2.resize(image, size_px, interpolation=cv2.INTER_AREA)

@@ -1,0 +1,1 @@
+"""The fusion server: observations in, tracks out."""

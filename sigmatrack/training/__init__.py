@@ -1,0 +1,1 @@
+"""Training. The only part of Sigmatrack that imports PyTorch."""

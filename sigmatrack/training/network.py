@@ -1,0 +1,50 @@
+"""The `fast` network: a shared backbone and head that give one vote per 8 x 8 cell."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    padding = (dilation * (kernel - 1) + 2 - stride) // 2
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class FastNet(nn.Module):
+    """Takes the raw frame alone, so it needs no background picture and keeps no state between frames.
+
+    `context` is the number of dilated layers at half the cells' resolution, which large objects need.
+    `reach_px` is the typical length of a vote's offset. `edge_node.fast_decoder` defines the output.
+    """
+
+    gain: Tensor
+
+    def __init__(self, kinds: int, width: int, context: int, reach_px: float) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(_block(3, width // 2, kernel=6, stride=4), _block(width // 2, width, stride=2))
+        self.near = _block(width, width)
+        self.down = _block(width, width, stride=2)
+        self.context = nn.ModuleList(_block(width, width, dilation=2**level) for level in range(context))
+        self.mix = nn.Sequential(_block(width, width, kernel=3 if context else 1), _block(width, width, kernel=1))
+        self.head = nn.Conv2d(width, kinds + 5, 1)
+        self.register_buffer("gain", torch.tensor([2.0] * kinds + [reach_px] * 2 + [1.0] * 3).view(1, -1, 1, 1))
+        with torch.no_grad():
+            self.head.weight.mul_(0.3)
+            spread = math.log(reach_px / 2)
+            assert self.head.bias is not None
+            self.head.bias.copy_(torch.tensor([-1.5] * kinds + [0.0, 0.0, spread, 0.0, spread]))
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = images.float().permute(0, 3, 1, 2)  # uint8 (batch, height, width, BGR) -> (batch, 3, height, width)
+        x = self.near(self.stem(x))  # (batch, width, rows, columns)
+        wide = self.down(x)
+        for layer in self.context:
+            wide = wide + layer(wide)
+        x = self.mix(x + F.interpolate(wide, size=x.shape[2:], mode="nearest"))
+        with torch.autocast(x.device.type, enabled=False):
+            return self.head(x.float()) * self.gain  # (batch, kinds + 5, rows, columns)

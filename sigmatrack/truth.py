@@ -1,0 +1,84 @@
+"""A recording's true positions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from common.errors import UserError
+from common.observations import Array
+from common.site import Site
+from common.tables import read_table
+from edge_node.kinds import kind_column
+
+MAX_GAP_S = 0.3  # a longer gap in an object's rows is not bridged
+SAME_TIME_S = 1e-3
+
+
+class Poses(NamedTuple):
+    """Objects at given instants, one row each, ordered by instant."""
+
+    instant: Array  # index into the times asked for
+    identity: Array
+    kind: Array
+    position_m: Array  # (n, 2)
+    heading_rad: Array  # NaN where not known
+    uncertain: Array  # in a gap of the truth: it may well be about here, but is no label
+
+
+@dataclass(frozen=True)
+class _Path:
+    kind: int
+    time_s: Array
+    pose: Array  # (3, n): x, y and unwrapped heading
+
+
+class Truth:
+    def __init__(self, site: Site) -> None:
+        path = site.path("truth.csv")
+        if not path.exists():
+            raise UserError(f"{path} is missing; add true positions with the columns time,id,x,y")
+        table = read_table(path, ("time", "id", "x", "y"))
+        time, x, y = table.numbers("time"), table.numbers("x", np.nan), table.numbers("y", np.nan)
+        heading = table.numbers("heading", np.nan) if "heading" in table else np.full(len(table), np.nan)
+        known = np.isfinite(x) & np.isfinite(y)  # motion capture leaves a lost object's cells empty
+        if not known.any():
+            raise UserError(f"{path} holds no position; add rows of time,id,x,y")
+        kinds = kind_column(table, site, known)
+        identity = np.unique(table.text("id"), return_inverse=True)[1] * len(site.kinds) + kinds
+        order = np.lexsort((time, identity))
+        order = order[known[order]]
+        self._paths = []
+        for rows in np.split(order, np.flatnonzero(np.diff(identity[order])) + 1):
+            clash = (np.diff(time[rows]) == 0) & (np.hypot(np.diff(x[rows]), np.diff(y[rows])) > 0)
+            if clash.any():
+                raise table.fault(rows[1:][clash][0], "this id is in two places at one time; were digits lost?")
+            turned = heading[rows]
+            turned[np.isfinite(turned)] = np.unwrap(turned[np.isfinite(turned)])
+            self._paths.append(_Path(int(kinds[rows[0]]), time[rows], np.array([x[rows], y[rows], turned])))
+        self.start_s, self.end_s = float(time[known].min()), float(time[known].max())
+
+    def at(self, times_s: Array) -> Poses:
+        """Every object's pose at each of the rising `times_s` between its first and its last row."""
+        parts = []
+        for identity, path in enumerate(self._paths):
+            alive = np.arange(*np.searchsorted(times_s, [path.time_s[0] - SAME_TIME_S, path.time_s[-1] + SAME_TIME_S]))
+            times = times_s[alive]
+            after = np.searchsorted(path.time_s, times - SAME_TIME_S).clip(0, len(path.time_s) - 1)
+            in_gap = (path.time_s[after] - path.time_s[after - 1] >= MAX_GAP_S) & (
+                path.time_s[after] - times >= SAME_TIME_S
+            )
+            x, y, heading = (np.interp(times, path.time_s, column) for column in path.pose)
+            labels = np.full(len(alive), identity), np.full(len(alive), path.kind)
+            parts.append((alive, *labels, np.column_stack([x, y]), heading, in_gap))
+        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        order = np.argsort(columns[0], kind="stable")
+        return Poses(*(column[order] for column in columns))
+
+
+def by_instant(instant: Array, count: int) -> list[slice]:
+    """For rows ordered by instant, the slice that belongs to each of `count` instants."""
+    edges = np.searchsorted(instant, np.arange(count + 1)).tolist()
+    return [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
