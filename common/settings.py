@@ -2,10 +2,28 @@
 
 from __future__ import annotations
 
-from pydantic import PositiveFloat
+from typing import Dict, Optional
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from common.schema import Schema
 
 
+class Noise(Schema):
+    """How one kind moves, and how its observations err. The last three are multiples of the stated covariance."""
+
+    acceleration: Optional[PositiveFloat] = None  # m^2/s^3; higher follows turns sooner and jitters more
+    scale: PositiveFloat = 1.0  # the whole error, for deciding which detection is whose
+    white: PositiveFloat = 1.0  # the part that is fresh in each frame, and averages away
+    persistent: NonNegativeFloat = 0.0  # the part that doesn't
+
+
 class TrackerSettings(Schema):
-    acceleration: PositiveFloat = 1.0
+    max_delay_s: float = Field(default=2.0, gt=0, le=60)  # a frame later than this is refused
+    coast_s: float = Field(default=2.0, gt=0, le=600)  # how long a track that nobody can see is still reported
+    recover_s: float = Field(default=8.0, ge=0, le=600)  # how long a lost track's id can be taken up again
+    learn: bool = True  # whether `noise` is only a starting point, refined while running
+    noise: Dict[str, Noise] = Field(default_factory=dict)  # by kind
+
+    def noise_of(self, kind: str) -> Noise:
+        return self.noise.get(kind, Noise())

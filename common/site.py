@@ -48,11 +48,17 @@ class ObjectKind(Schema):
     width: PositiveFloat
     height: PositiveFloat
 
+    @property
+    def upright(self) -> bool:
+        """Shaped like a person, not like a vehicle."""
+        return self.height > 2 * max(self.length, self.width)
+
 
 class CameraConfig(Schema):
     """A source and, where known, its calibration in OpenCV's conventions."""
 
     source: str = ""
+    kind: Optional[str] = None  # of the objects in a file of boxes
     fps: Optional[PositiveFloat] = None
     size: Optional[Tuple[PositiveInt, PositiveInt]] = None
     matrix: Optional[Tuple[Vector, Vector, Vector]] = None

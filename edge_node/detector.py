@@ -56,9 +56,12 @@ class Detector:
         self._site_kind = np.array([site.kinds.index(k) if k in site.objects else -1 for k in manifest.objects])
         self.runtime: Runtime = OnnxRuntime(model / graph.file)
 
+    def check(self, size_px: tuple[int, int]) -> None:
+        check_picture(self._name, self._camera, size_px)
+
     def detect(self, image: Array) -> Array:
         """OBJECT rows for one BGR frame."""
-        check_picture(self._name, self._camera, (image.shape[1], image.shape[0]))
+        self.check((image.shape[1], image.shape[0]))
         found = decode(self.runtime.run(shrink(image, self._size_px)[None])[0][0])
         if not len(found.scores):
             return NOTHING

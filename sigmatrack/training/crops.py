@@ -113,6 +113,5 @@ def _varied_kind(site: Site) -> int | None:
 
     Vehicles keep their looks, and so do upright kinds if there are several, since colour may tell them apart.
     """
-    sizes = [site.objects[name] for name in site.kinds]
-    upright = [kind for kind, size in enumerate(sizes) if size.height > 2 * max(size.length, size.width)]
+    upright = [kind for kind, name in enumerate(site.kinds) if site.objects[name].upright]
     return upright[0] if len(upright) == 1 else None

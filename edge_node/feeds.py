@@ -1,0 +1,61 @@
+"""A camera's source together with what turns its frames into observations. Nodes and replay share these."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Iterator, Protocol
+
+from common.errors import UserError
+from common.observations import Array, Observations
+from common.site import Site
+from edge_node.detector import Detector
+from edge_node.table_feeds import BoxFeed, ObservationFeed
+from edge_node.video import VideoFile
+
+
+class Feed(Protocol):
+    first_s: float  # the time of the first frame
+    runtime: str
+    dropped: int  # detections that could not be put on the floor
+
+    def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
+        """(capture time, frame) in time order, from `start_s` to `end_s` inclusive."""
+
+    def observe(self, frame: Any) -> Array:
+        """The frame's OBJECT rows."""
+
+
+class VideoFeed:
+    def __init__(self, site: Site, name: str, model: Path) -> None:
+        config = site.camera(name)
+        video, detector = VideoFile(site.path(config.source), config.fps), Detector(site, name, model)
+        detector.check(video.size_px)
+        self._video, self._detector = video, detector
+        self.first_s, self.runtime, self.dropped = video.clock.first_s, detector.runtime.name, 0
+
+    def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
+        return self._video.frames(start_s, end_s)
+
+    def observe(self, frame: Any) -> Array:
+        return self._detector.detect(frame)
+
+
+def is_video(site: Site, name: str) -> bool:
+    return Path(site.camera(name).source).suffix.lower() not in (".txt", ".csv")
+
+
+def open_feed(site: Site, name: str, model: Path | None) -> Feed:
+    source = site.camera(name).source
+    if not source:
+        raise UserError(f'camera {name!r} has no source; add one to the site file, like source = "{name}.mp4"')
+    if "://" in source or source.startswith("/dev/") or source.lower().endswith((".svo", ".svo2")):
+        raise UserError(f"camera {name!r}: only files can be sources; give a video, a .txt of boxes or a .csv")
+    if not is_video(site, name):
+        return BoxFeed(site, name) if source.lower().endswith(".txt") else ObservationFeed(site, name)
+    if model is None:
+        raise UserError(f"camera {name!r} gives video, which needs a model; pass --model (see `sigmatrack train`)")
+    return VideoFeed(site, name, model)
+
+
+def observations(feed: Feed, start_s: float, end_s: float) -> Iterator[Observations]:
+    return (Observations(time_s, feed.observe(frame)) for time_s, frame in feed.frames(start_s, end_s))

@@ -1,0 +1,67 @@
+"""Making, growing and copying the core's state."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from common.geometry import Camera
+from common.settings import TrackerSettings
+from common.site import Site
+from fusion_server.core import state as st
+from fusion_server.core.priors import Priors
+from fusion_server.core.state import Grid, State
+
+PERSON_M = 0.5
+
+
+def _grid(capacity: int) -> Grid:
+    return Grid(np.zeros(1, st.GRID), np.zeros((capacity, 2)), np.zeros(capacity + 2, int), np.zeros(capacity, int))
+
+
+def empty_state(kinds: int, cameras: int, capacity: int) -> State:
+    return State(
+        head=np.zeros(1, st.HEAD),
+        kinds=np.zeros(kinds, st.KIND),
+        cameras=np.zeros(cameras, st.CAMERA),
+        order=np.zeros(cameras, int),
+        tracks=np.zeros(capacity, st.TRACK),
+        views=np.zeros((capacity, min(cameras, st.MAX_VIEWS)), st.VIEW),
+        detections=np.zeros(capacity, st.DETECTION),
+        floor=_grid(capacity),
+        candidates=np.zeros(capacity, st.CANDIDATE),
+        edges=np.zeros((capacity, st.MAX_CANDIDATES), st.EDGE),
+        found=np.zeros(capacity + 1, int),
+        local=_grid(capacity),
+    )
+
+
+def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> State:
+    state = empty_state(len(site.kinds), len(site.cameras), capacity=16)
+    values = {"time": -1e18, "coast_s": settings.coast_s, "recover_s": settings.recover_s, "learn": settings.learn}
+    for field, value in (values | priors._asdict()).items():
+        state.head[field] = value
+    for kind, name in zip(state.kinds, site.kinds, strict=True):
+        size, noise = site.objects[name], settings.noise_of(name)
+        kind["length"], kind["height"] = (size.length + size.width) / 2, size.height
+        kind["speed"] = priors.speed * max(1.0, size.length / PERSON_M)
+        kind["acceleration"] = noise.acceleration or 0.5 * kind["speed"] ** 2
+        kind["white"], kind["persistent"], kind["scale"] = noise.white, noise.persistent, noise.scale
+    state.cameras["time"], state.cameras["diligence"] = -np.inf, 1.0
+    state.cameras["reach"] = [np.inf, np.inf, -np.inf, -np.inf]
+    for record, name in zip(state.cameras, sorted(site.cameras), strict=True):
+        if site.cameras[name].calibrated:
+            camera = Camera(site, name)
+            rays = camera.rays(camera.border_px)
+            record["calibrated"], record["rays"] = 1, [*rays.min(axis=0), *rays.max(axis=0)]
+            record["centre"], record["rotation"] = camera.centre_m, camera.camera_from_world
+    return state
+
+
+def copy_state(state: State, capacity: int) -> State:
+    """A copy with room for `capacity` tracks, which is no fewer than `state` has room for."""
+    copy = empty_state(len(state.kinds), len(state.cameras), capacity)
+    tracks, detections = state.head["tracks"][0], state.head["detections"][0]
+    used = [*state[:4], state.tracks[:tracks], state.views[:tracks], state.detections[:detections], *state.floor]
+    for source, target in zip(used, [*copy[:7], *copy.floor], strict=True):
+        target[: len(source)].view(np.uint8)[:] = source.view(np.uint8)  # numpy copies records field by field
+    return copy

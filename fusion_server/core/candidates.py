@@ -1,0 +1,76 @@
+"""The tracks that one frame may speak of, each as the round's other frames see it."""
+
+from __future__ import annotations
+
+import math
+
+from fusion_server.core import grid
+from fusion_server.core.jit import Record, kernel
+from fusion_server.core.kalman import predict
+from fusion_server.core.matrix import ZERO, add, apply, inverse, moved, scaled, trace
+from fusion_server.core.state import State, gaussian, mat, put_mat, put_vec, vec
+from fusion_server.core.visibility import frame_candidate, occlude
+
+UNEXPECTED = 0.1  # the chance of a detection from a camera that has no reason to see the track
+
+
+@kernel
+def _describe(state: State, number: int, index: int, candidate: Record) -> None:
+    head, track, camera = state.head[0], state.tracks[index], state.cameras[number]
+    dt = camera.time - head.time
+    p, v, A, _, C = predict(gaussian(track), abs(dt), track.q)
+    p = moved(vec(track.p), v, dt)
+    information, pull, odds = ZERO, (0.0, 0.0), track.odds
+    candidate.track, candidate.slot = index, -1
+    for slot in range(track.views):
+        view = state.views[index, slot]
+        if view.camera == number:
+            candidate.slot = slot
+        elif view.round == head.round:
+            information, pull = add(information, mat(view.W)), moved(pull, vec(view.pull), 1.0)
+            odds *= view.evidence
+    if trace(information) > 0:
+        A = inverse(add(inverse(A), information))
+        p = moved(p, apply(A, pull), 1.0)
+        A = add(A, scaled(C, (head.newest - head.time) ** 2))  # the other frames were not taken at this instant
+    candidate.existence = odds / (1 + odds)
+    put_vec(candidate.p, p)
+    put_mat(candidate.A, A)
+
+
+@kernel
+def gather(state: State, number: int) -> int:
+    """Fill `state.candidates` for the camera's frame, and return their number."""
+    head, camera, found = state.head[0], state.cameras[number], state.found
+    region = reach = mat(camera.reach)
+    margin = 0.0
+    for row in range(camera.first, camera.first + camera.count):
+        detection = state.detections[row]
+        speed = state.kinds[detection.kind].speed
+        spread = 3 * math.sqrt(trace(mat(detection.R)))
+        margin = max(margin, speed * (1.5 + min(camera.interval, 1.0)) + min(spread, 5 * speed))
+        region = grid.union(region, grid.around(vec(detection.z), 0.0))
+    region = grid.widened(region, margin)
+    nearby = grid.search(state.floor, region, found)
+    for index in range(head.indexed, head.tracks):
+        found[nearby] = index
+        nearby += grid.contains(region, vec(state.tracks[index].p))
+
+    count = 0
+    for slot in range(nearby):
+        track, candidate = state.tracks[found[slot]], state.candidates[count]
+        if track.lost:
+            continue
+        _describe(state, number, found[slot], candidate)
+        kind = state.kinds[track.kind]
+        if camera.calibrated:
+            frame_candidate(camera, kind, candidate)
+        else:
+            candidate.visible = 1.0 if candidate.slot >= 0 else 0.0
+        if candidate.slot < 0 and not grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)):
+            candidate.visible = 0.0
+        candidate.detectable = head.detection * candidate.visible
+        count += 1
+    if camera.calibrated and count > 1:
+        occlude(state, count)
+    return count

@@ -1,0 +1,54 @@
+"""The core as an object: frames in, in time order, and reports out."""
+
+from __future__ import annotations
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from common.observations import Array
+from common.settings import TrackerSettings
+from common.site import Site
+from fusion_server.core import compiled
+from fusion_server.core.allocation import copy_state, initial_state
+from fusion_server.core.priors import Priors
+from fusion_server.core.report import FIXED_COLUMNS
+from fusion_server.core.state import ROW_WIDTH
+
+
+class Frame(NamedTuple):
+    """One camera's admitted detections. Frames sort by time, then camera, and no two share both."""
+
+    time_s: float
+    camera: int  # index into the sorted camera names
+    rows: Array  # (n, ROW_WIDTH), from `admit`
+
+
+def admit(objects: Array, kinds: int) -> Array:
+    """The possible ones among OBJECT rows, as a frame's rows."""
+    rows = np.empty((len(objects), ROW_WIDTH))
+    count = compiled.admit_objects(objects, kinds, rows)
+    return rows if count == len(rows) else rows[:count]
+
+
+class Engine:
+    def __init__(self, site: Site, settings: TrackerSettings, priors: Priors = Priors()) -> None:  # noqa: B008
+        self.state = initial_state(site, settings, priors)
+        self._tracks, self._columns = 0, FIXED_COLUMNS + self.state.views.shape[1]
+
+    def step(self, time_s: float, camera: int, rows: Array) -> None:
+        """Take a frame. Each camera's frames must come in order; other disorder is handled approximately."""
+        while (tracks := compiled.step(self.state, camera, time_s, rows)) < 0:
+            self.state = copy_state(self.state, 2 * len(self.state.tracks))
+        self._tracks = tracks
+
+    def report(self, time_s: float) -> Array:
+        """The tracks at `time_s`, no earlier than the last frame, in the columns of `fusion_server.core.report`."""
+        rows = np.empty((self._tracks, self._columns))
+        return rows[: compiled.read(self.state, time_s, rows)]
+
+    def copy(self) -> Engine:
+        twin = copy.copy(self)
+        twin.state = copy_state(self.state, len(self.state.tracks))
+        return twin

@@ -1,0 +1,20 @@
+"""How the core is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Record = Any  # one row of a structured array, with its fields as attributes once compiled
+
+
+def kernel(function: F) -> F:
+    """Let compiled code call `function`, which stays plain Python for everybody else.
+
+    Kernels allocate nothing, so they go without reference counting, which would cost more than the arithmetic.
+    """
+    return cast(F, register_jitable(_nrt=False, error_model="numpy")(function))

@@ -1,0 +1,147 @@
+"""Everything that the tracker knows, as arrays of records that compiled code works on in place."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from common.observations import Array
+from fusion_server.core.jit import Record, kernel
+from fusion_server.core.kalman import Gaussian
+from fusion_server.core.matrix import Mat, Vec
+from fusion_server.core.priors import Priors
+
+MAX_VIEWS = 16  # cameras that can inform one track at once
+MAX_CANDIDATES = 8  # detections in one frame that one track considers
+ROW_WIDTH = 7  # a detection enters as x, y, var_x, cov_xy, var_y, score, kind
+
+
+def _record(whole: str = "", real: str = "", vectors: str = "", matrices: str = "", **shaped: tuple) -> np.dtype:
+    groups = (whole, "i8", ()), (real, "f8", ()), (vectors, "f8", (2,)), (matrices, "f8", (4,))
+    fields = [(name, kind, shape) for names, kind, shape in groups for name in names.split()]
+    return np.dtype(fields + [(name, "f8", shape) for name, shape in shaped.items()])
+
+
+HEAD = _record(
+    whole="tracks"  # rows in use
+    " indexed"  # tracks in the floor grid; later ones were born in this round
+    " round frames detections"  # the open round's number, and what it holds
+    " expected",  # cameras heard lately, whose frames complete a round
+    real="time"  # of the round's first frame; every track is predicted to it
+    " newest coast_s recover_s learn " + " ".join(Priors._fields),
+)
+KIND = _record(
+    real="length height speed"
+    " acceleration"  # q
+    " white"  # the share of an observation's stated covariance that is fresh in each frame
+    " scale"  # observations' true covariance over their stated one
+    " persistent"  # the share that is kept out of the averaging
+    " motion_samples scale_samples"
+)
+CAMERA = _record(
+    whole="calibrated round"
+    " first count"  # its frame's rows in `detections`
+    " serial"  # of its frame's first detection; ids come from it
+    " contested",  # its frame's association was in doubt
+    real="time interval"
+    " diligence",  # the share of the tracks it should see that it does report
+    matrices="rays"  # the picture's edges: left, top, right, bottom
+    " reach",  # the box on the floor where it has seen tracks
+    centre=(3,),
+    rotation=(3, 3),
+)
+TRACK = _record(
+    whole="id kind views"
+    " named"  # it has been reported, so its id is settled
+    " lost"  # it takes no detections and waits to be recovered
+    " founder",  # in the round of its birth, the detection that bore it; else -1
+    real="odds"  # of its existence, before this round's evidence
+    " born seen"
+    " agility"  # log of the factor on its kind's acceleration noise
+    " q",
+    vectors="p v last_p last_v innovation",
+    matrices="A B C fused",  # `fused`: the stated covariance of its last round's observations, combined
+)
+VIEW = _record(  # what one camera says of one track
+    whole="camera round",
+    real="time seen hidden detectable"
+    " weight"  # that the track made a detection in this round's frame
+    " evidence",  # likelihood ratio for its existence
+    vectors="z pull",  # pull = W (z - predicted position)
+    matrices="R W",  # W = weight / R
+)
+DETECTION = _record(
+    whole="kind bore",  # the track that it founded, or -1
+    real="score false"  # density of explanations other than a known track
+    " claimed",  # the tracks' claims on it
+    vectors="z",
+    matrices="R",
+)
+CANDIDATE = _record(  # a track as one frame sees it, without that frame's own contribution
+    whole="track slot edges",
+    real="existence detectable depth visible unmatched",
+    vectors="p",
+    matrices="A box",
+)
+EDGE = _record(whole="detection", real="distance density weight claim offer")
+GRID = _record(whole="columns rows", real="left top cell")
+
+
+class Grid(NamedTuple):
+    """Points binned into square cells: `items[starts[c]:starts[c + 1]]` lie in cell c."""
+
+    shape: Array
+    points: Array
+    starts: Array
+    items: Array
+
+
+class State(NamedTuple):
+    head: Array
+    kinds: Array
+    cameras: Array
+    order: Array  # the round's cameras, in the order of their frames
+    tracks: Array
+    views: Array  # (tracks, views)
+    detections: Array
+    floor: Grid  # the tracks
+    # Scratch space, which means nothing between calls.
+    candidates: Array
+    edges: Array  # (candidates, MAX_CANDIDATES)
+    found: Array
+    local: Grid
+
+
+@kernel
+def vec(field: Array) -> Vec:
+    return field[0], field[1]
+
+
+@kernel
+def mat(field: Array) -> Mat:
+    return field[0], field[1], field[2], field[3]
+
+
+@kernel
+def put_vec(field: Array, value: Vec) -> None:
+    field[0], field[1] = value
+
+
+@kernel
+def put_mat(field: Array, value: Mat) -> None:
+    field[0], field[1], field[2], field[3] = value
+
+
+@kernel
+def gaussian(track: Record) -> Gaussian:
+    return vec(track.p), vec(track.v), mat(track.A), mat(track.B), mat(track.C)
+
+
+@kernel
+def put_gaussian(track: Record, value: Gaussian) -> None:
+    put_vec(track.p, value[0])
+    put_vec(track.v, value[1])
+    put_mat(track.A, value[2])
+    put_mat(track.B, value[3])
+    put_mat(track.C, value[4])

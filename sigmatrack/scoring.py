@@ -1,0 +1,126 @@
+"""Tracks against the truth: HOTA (Luiten et al., 2021), MOTA, and how honest the covariances are.
+
+Truth outside the site's bounds is ignored, with the tracks that follow it. Similarity falls linearly to 0 at
+twice the radius. TrackEval is the oracle for these in the tests; it is no dependency, since it would install a
+second OpenCV.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from common.observations import Array
+from common.site import Site
+from fusion_server.core import report as col
+from sigmatrack.truth import Poses, by_instant
+
+CHI2_95 = 5.991
+THRESHOLDS = np.arange(0.05, 0.99, 0.05) - 1e-12
+
+
+class Instant(NamedTuple):
+    truth_ids: Array
+    track_ids: Array
+    similarity: Array
+
+
+class Matches(NamedTuple):
+    """Tracks paired with the truth, and what identity metrics need of each instant."""
+
+    poses: Array  # rows of the truth
+    errors_m: Array  # (n, 2)
+    covariances_m2: Array  # (n, 2, 2)
+    instants: list[Instant]
+
+
+def match(site: Site, poses: Poses, reports: list[Array], radius_m: float) -> Matches:
+    """Pair one report per instant with the `poses` at those instants."""
+
+    def inside(points: Array) -> Array:
+        return ((points >= site.bounds[:2]) & (points <= site.bounds[2:])).all(axis=1)
+
+    scored, instants, paired_poses, paired_rows = inside(poses.position_m), [], [], []
+    for part, rows in zip(by_instant(poses.instant, len(reports)), reports, strict=True):
+        present = part.start + np.flatnonzero(~poses.uncertain[part])
+        distance = cdist(poses.position_m[present], rows[:, col.POSITION])
+        distance[poses.kind[present, None] != rows[:, col.KIND]] = np.inf
+        i, j = linear_sum_assignment(np.minimum(distance, radius_m))
+        near = distance[i, j] < radius_m
+        i, j, counts, keep = i[near], j[near], scored[present], inside(rows[:, col.POSITION])
+        keep[j] = counts[i]
+        paired_poses.append(present[i[counts[i]]])
+        paired_rows.append(rows[j[counts[i]], : col.FIXED_COLUMNS])
+        similarity = np.maximum(0, 1 - distance[counts][:, keep] / (2 * radius_m))
+        instants.append(Instant(poses.identity[present[counts]], rows[keep, col.ID], similarity))
+    paired, rows = np.concatenate(paired_poses), np.concatenate(paired_rows)
+    errors = rows[:, col.POSITION] - poses.position_m[paired]
+    return Matches(paired, errors, rows[:, col.COVARIANCE].reshape(-1, 2, 2), _numbered(instants))
+
+
+def _numbered(instants: list[Instant]) -> list[Instant]:
+    truth, tracks = (np.unique(np.concatenate([instant[side] for instant in instants])) for side in (0, 1))
+    return [Instant(np.searchsorted(truth, a), np.searchsorted(tracks, b), s) for a, b, s in instants]
+
+
+def _counts(instants: list[Instant]) -> tuple[Array, Array]:
+    """In how many instants each truth id, and each track id, is present."""
+    truth, tracks = (np.bincount(np.concatenate([instant[side] for instant in instants])) for side in (0, 1))
+    return truth, tracks
+
+
+def hota(instants: list[Instant]) -> float:
+    truth, tracks = _counts(instants)
+    overlap = np.zeros((len(truth), len(tracks)))
+    for a, b, s in instants:
+        overlap[a[:, None], b] += s / np.maximum(s.sum(axis=0) + s.sum(axis=1, keepdims=True) - s, 1e-12)
+    either = truth[:, None] + tracks
+    alignment, pairs, similarities = overlap / (either - overlap), [], []
+    for a, b, s in instants:
+        i, j = linear_sum_assignment(-alignment[a[:, None], b] * s)
+        pairs.append(a[i] * len(tracks) + b[j])
+        similarities.append(s[i, j])
+    pair, similarity, values = np.concatenate(pairs), np.concatenate(similarities), []
+    for threshold in THRESHOLDS:
+        which, together = np.unique(pair[similarity >= threshold], return_counts=True)
+        association = (together**2 / (either.ravel()[which] - together)).sum()
+        values.append(np.sqrt(association / max(1, truth.sum() + tracks.sum() - together.sum())))
+    return float(np.mean(values))
+
+
+def clear(instants: list[Instant]) -> dict[str, float]:
+    truth, tracks = _counts(instants)
+    last, previous, hits, switches = np.full(len(truth), -1), np.full(len(truth), -1), 0, 0
+    for a, b, s in instants:
+        if s.size:
+            gain = np.where(s >= 0.5, 1000 * (b == previous[a, None]) + s, 0)  # an ongoing pair is kept
+            i, j = linear_sum_assignment(-gain)
+            a, b = a[i[gain[i, j] > 0]], b[j[gain[i, j] > 0]]
+            hits, switches = hits + len(a), switches + int(((last[a] >= 0) & (last[a] != b)).sum())
+            previous[:] = -1
+            last[a] = previous[a] = b
+    total, false = max(1, int(truth.sum())), int(tracks.sum()) - hits
+    return {"mota": (hits - false - switches) / total, "switches": switches, "recall": hits / total}
+
+
+def squared_deviations(errors_m: Array, covariances_m2: Array) -> Array:
+    return (errors_m * np.linalg.solve(covariances_m2, errors_m[..., None])[..., 0]).sum(axis=1)
+
+
+def nll_cm(errors_m: Array, covariances_m2: Array) -> Array:
+    """Each error's negative log likelihood, for positions in centimetres."""
+    spread = np.log(np.linalg.det(covariances_m2)) / 2
+    return squared_deviations(errors_m, covariances_m2) / 2 + spread + np.log(2 * np.pi * 1e4)
+
+
+def score(site: Site, poses: Poses, reports: list[Array], radius_m: float = 1.0) -> dict[str, float]:
+    _, errors, covariances, instants = match(site, poses, reports, radius_m)
+    figures = {"hota": hota(instants), **clear(instants)}
+    if len(errors):
+        figures["rmse_cm"] = 100 * float(np.sqrt((errors**2).sum(axis=1).mean()))
+        figures["nll_cm"] = float(nll_cm(errors, covariances).mean())
+        figures["coverage95"] = float((squared_deviations(errors, covariances) < CHI2_95).mean())
+    return figures
