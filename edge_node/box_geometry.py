@@ -15,7 +15,7 @@ from common.geometry import Camera
 from common.observations import Array
 from common.site import ObjectKind
 
-DEPTHS = 48
+DEPTHS = 40
 AT_BORDER = 0.01  # of the picture's size
 MAX_COVER_PAIRS = 1 << 20
 
@@ -33,19 +33,23 @@ class BoxNoise(NamedTuple):
     foot: float = 0.65
     narrow: float = 0.85
     covered_centre: float = 1.3
+    peak: float = 1.5
+    shrink: float = 0.5
+    depth: float = 1.0
+    head: float = 0.3
 
 
 def _normal(residual: Array, deviation: Array | float) -> Array:
     return np.exp(-0.5 * (residual / deviation) ** 2) / (deviation * np.sqrt(2 * np.pi))
 
 
-def _covered(boxes: Array) -> Array:
-    """The share of each box's bottom edge that lies within a box that reaches lower."""
+def covered_shares(boxes: Array) -> Array:
+    """For one frame's boxes, the share of each bottom edge that lies within a box that reaches lower."""
     shares = []
     for part in np.array_split(boxes[:, None], 1 + len(boxes) ** 2 // MAX_COVER_PAIRS):
         overlap = np.minimum(part[..., 2], boxes[:, 2]) - np.maximum(part[..., 0], boxes[:, 0])
         in_front = (boxes[:, 3] > part[..., 3] + 0.02 * (part[..., 3] - part[..., 1])) & (boxes[:, 1] < part[..., 3])
-        shares.append((overlap.clip(0) * in_front).sum(axis=1) / (part[:, 0, 2] - part[:, 0, 0]))
+        shares.append(overlap.sum(axis=1, where=in_front & (overlap > 0)) / np.maximum(part[:, 0, 2] - part[:, 0, 0], 1e-6))
     return np.concatenate(shares).clip(0, 1)
 
 
@@ -54,7 +58,7 @@ class BoxGeometry:
         self._camera, self._noise, self._height = camera, noise, size.height
         self._radius = (size.length + size.width) / np.pi  # half its width, averaged over headings
         self._turning = abs(size.length - size.width) / 6  # and the deviation of that
-        self._ends = (noise.foot, 0.3) if size.upright else (1.0, 0.8)  # radii at the floor and the top, as shares
+        self._ends = (noise.foot, noise.head) if size.upright else (1.0, 0.8)  # radii at the floor and the top, as shares
 
     def _disc(self, positions: Array, height: float, radius: float) -> tuple[Array, Array]:
         """The centres and half-extents, as rays, of level discs at positions (..., 2)."""
@@ -76,7 +80,7 @@ class BoxGeometry:
         far = np.maximum(np.minimum(far, 1.8 * by_size), 1.05 * near)
         return near[:, None] * (far / near)[:, None] ** np.linspace(0, 1, DEPTHS)
 
-    def locate(self, boxes: Array) -> tuple[Array, Array, Array, Array]:
+    def locate(self, boxes: Array, covered: Array) -> tuple[Array, Array, Array, Array]:
         """For boxes (n, 4) as left, top, right, bottom: which are usable, and those ones' means, covariances
         and plausibilities from 0 to 1. A box of no size or wholly above the horizon is not usable."""
         camera, noise = self._camera, self._noise
@@ -105,7 +109,7 @@ class BoxGeometry:
         turning = self._turning / self._radius
 
         # Residuals are shares of the body's apparent size, so each likelihood is a density in those.
-        covered = _covered(boxes)[:, None]
+        covered = covered[usable, None]
         short = (high[..., 1] - bottom) / tall
         deviation = np.hypot(noise.bottom, turning * foot_half[..., 1] / tall)
         cut = np.where(cut_bottom, 0.9, noise.cut_in_the_open + noise.cut_when_covered * covered**2)
@@ -113,7 +117,7 @@ class BoxGeometry:
         above = (top - low[..., 1]) / tall
         deviation = np.hypot(noise.top, turning * head_half[..., 1] / tall)
         likelihood *= np.where(cut_top & (above > 0), 2.0, _normal(above, deviation))
-        narrowing = np.log((right - left) / wide / noise.narrow) + 0.5 * short.clip(0, 1)
+        narrowing = np.log((right - left) / wide / noise.narrow) + noise.shrink * short.clip(0, 1)
         at_side = cut_left | cut_right
         likelihood *= np.where(at_side & (narrowing < 0), 1.0, _normal(narrowing, np.hypot(noise.width, turning)) + 0.02)
 
@@ -126,9 +130,10 @@ class BoxGeometry:
         fit = likelihood.sum(axis=1) * np.log(depths[:, 1] / depths[:, 0])
         weights = likelihood + 1e-9
         weights /= weights.sum(axis=1, keepdims=True)
-        means = np.einsum("nd,ndi->ni", weights, positions)
+        peaked = weights**noise.peak
+        means = np.einsum("nd,ndi->ni", peaked / peaked.sum(axis=1, keepdims=True), positions)
         spread = positions - means[:, None]
-        covariances = (spread * weights[..., None]).transpose(0, 2, 1) @ spread
+        covariances = (spread * weights[..., None]).transpose(0, 2, 1) @ spread * noise.depth
         blur = 2 * self._radius * noise.centre * (1 + at_side + (noise.covered_centre - 1) * covered)
         pixel = (weights * depths).sum(axis=1, keepdims=True) / camera.matrix[0, 0]
         covariances += (blur**2 + pixel**2)[..., None] * np.eye(2)

@@ -11,11 +11,12 @@ from common.geometry import Camera
 from common.observations import MAX_OBJECTS, NOTHING, Array, pack_objects
 from common.site import Site
 from common.tables import Table, read_headless_table, read_table
-from edge_node.box_geometry import BoxGeometry
+from edge_node.box_geometry import BoxGeometry, covered_shares
 from edge_node.kinds import kind_column
 from edge_node.video import FrameClock
 
 MAX_FRAMES = 50_000_000
+BLOCK = 400  # boxes
 BOX_COLUMNS = ("frame", "id", "left", "top", "width", "height", "score")
 OBSERVATION_COLUMNS = ("time", "x", "y", "var_x", "cov_xy", "var_y")
 
@@ -63,19 +64,34 @@ class BoxFeed:
         self.first_s, self.dropped = self._clock.first_s, 0
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
+        located: dict[int, Array] = {}
         for number in range(self._count):
             time_s = self._clock.time_s(number)
             if time_s is None or time_s > end_s:
                 return
             if time_s >= start_s:
-                yield time_s, self._boxes.get(number)
+                if number in self._boxes and number not in located:
+                    located = self._locate_from(number)
+                yield time_s, (located.get(number, NOTHING), len(self._boxes.get(number, ())))
+
+    def _locate_from(self, first: int) -> dict[int, Array]:
+        """The objects of the next few frames. Together they cost much less than one by one."""
+        block, total = {}, 0
+        for number in range(first, first + BLOCK):
+            if number in self._boxes and total < BLOCK:
+                block[number] = self._boxes[number]
+                total += len(block[number])
+        boxes = np.concatenate(list(block.values()))
+        covered = np.concatenate([covered_shares(frame[:, :4]) for frame in block.values()])
+        usable, means, covariances, plausibility = self._geometry.locate(boxes[:, :4], covered)
+        objects = pack_objects(means, covariances, boxes[usable, 4] * plausibility, self._kind)
+        ends = np.cumsum(usable)[np.cumsum([len(frame) for frame in block.values()]) - 1]
+        return dict(zip(block, np.split(objects, ends[:-1])))
 
     def observe(self, frame: Any) -> Array:
-        if frame is None:
-            return NOTHING
-        usable, means, covariances, plausibility = self._geometry.locate(frame[:, :4])
-        self.dropped += len(frame) - len(means)
-        return pack_objects(means, covariances, frame[usable, 4] * plausibility, self._kind)
+        objects, boxes = frame
+        self.dropped += boxes - len(objects)
+        return objects
 
 
 class ObservationFeed:

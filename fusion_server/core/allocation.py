@@ -12,17 +12,19 @@ from fusion_server.core.priors import Priors
 from fusion_server.core.state import Grid, State
 
 PERSON_M = 0.5
+MAX_MAP_CELLS = 40  # along a side
 
 
 def _grid(capacity: int) -> Grid:
     return Grid(np.zeros(1, st.GRID), np.zeros((capacity, 2)), np.zeros(capacity + 2, int), np.zeros(capacity, int))
 
 
-def empty_state(kinds: int, cameras: int, capacity: int) -> State:
+def empty_state(kinds: int, cameras: int, capacity: int, map_shape: tuple[int, ...] = (1, 1)) -> State:
     return State(
         head=np.zeros(1, st.HEAD),
         kinds=np.zeros(kinds, st.KIND),
         cameras=np.zeros(cameras, st.CAMERA),
+        habits=np.zeros((kinds, *map_shape), st.HABIT),
         order=np.zeros(cameras, int),
         tracks=np.zeros(capacity, st.TRACK),
         views=np.zeros((capacity, min(cameras, st.MAX_VIEWS)), st.VIEW),
@@ -36,7 +38,11 @@ def empty_state(kinds: int, cameras: int, capacity: int) -> State:
 
 
 def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> State:
-    state = empty_state(len(site.kinds), len(site.cameras), capacity=16)
+    corner, extent = np.array(site.bounds[:2]), np.subtract(site.bounds[2:], site.bounds[:2])
+    cell = max(priors.cell * min(size.length for size in site.objects.values()), extent.max() / MAX_MAP_CELLS)
+    columns, rows = np.ceil(extent / cell).astype(int) + 2  # a rim of cells stands for everything outside
+    state = empty_state(len(site.kinds), len(site.cameras), 16, (rows, columns))
+    state.head["map_corner"], state.head["map_cell"] = corner - cell, cell
     values = {"time": -1e18, "coast_s": settings.coast_s, "recover_s": settings.recover_s, "learn": settings.learn}
     for field, value in (values | priors._asdict()).items():
         state.head[field] = value
@@ -46,7 +52,8 @@ def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> Stat
         kind["speed"] = priors.speed * max(1.0, size.length / PERSON_M)
         kind["acceleration"] = noise.acceleration or 0.5 * kind["speed"] ** 2
         kind["white"], kind["persistent"], kind["scale"] = noise.white, noise.persistent, noise.scale
-    state.cameras["time"], state.cameras["diligence"] = -np.inf, 1.0
+    state.cameras["time"], state.cameras["misses"], state.cameras["occlusion"] = -np.inf, priors.hidden, priors.occlusion
+    state.cameras["partner"] = -1
     state.cameras["reach"] = [np.inf, np.inf, -np.inf, -np.inf]
     for record, name in zip(state.cameras, sorted(site.cameras), strict=True):
         if site.cameras[name].calibrated:
@@ -59,9 +66,9 @@ def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> Stat
 
 def copy_state(state: State, capacity: int) -> State:
     """A copy with room for `capacity` tracks, which is no fewer than `state` has room for."""
-    copy = empty_state(len(state.kinds), len(state.cameras), capacity)
+    copy = empty_state(len(state.kinds), len(state.cameras), capacity, state.habits.shape[1:])
     tracks, detections = state.head["tracks"][0], state.head["detections"][0]
-    used = [*state[:4], state.tracks[:tracks], state.views[:tracks], state.detections[:detections], *state.floor]
-    for source, target in zip(used, [*copy[:7], *copy.floor], strict=True):
+    used = [*state[:5], state.tracks[:tracks], state.views[:tracks], state.detections[:detections], *state.floor]
+    for source, target in zip(used, [*copy[:8], *copy.floor], strict=True):
         target[: len(source)].view(np.uint8)[:] = source.view(np.uint8)  # numpy copies records field by field
     return copy

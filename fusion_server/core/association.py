@@ -10,7 +10,9 @@ from __future__ import annotations
 import math
 
 from fusion_server.core import grid
+from fusion_server.core.bias import audit
 from fusion_server.core.candidates import UNEXPECTED, gather
+from fusion_server.core.habits import birth_velocity
 from fusion_server.core.jit import Record, kernel
 from fusion_server.core.matrix import (
     ZERO,
@@ -42,9 +44,9 @@ def _density(distance: float, covariance: Mat) -> float:
 
 
 @kernel
-def _hidden(head: Record, view: Record, time: float) -> float:
-    """The belief that something unknown blocks a view, relaxed to `time`."""
-    return head.hidden + (view.hidden - head.hidden) / (1 + abs(time - view.time) / head.hidden_s)
+def _hidden(head: Record, camera: Record, view: Record) -> float:
+    """The belief that something unknown blocks a view, relaxed to the time of the camera's frame."""
+    return camera.misses + (view.hidden - camera.misses) / (1 + abs(camera.time - view.time) / head.hidden_s)
 
 
 @kernel
@@ -56,7 +58,7 @@ def _link(state: State, number: int, count: int) -> None:
         detection = state.detections[camera.first + row]
         local.points[row, 0], local.points[row, 1] = vec(detection.z)
         widest = max(widest, trace(mat(detection.R)) * state.kinds[detection.kind].scale)
-        detection.false = head.clutter * (1 + head.doubt * (1 - detection.score) / (detection.score + 0.01) / head.clutter)
+        detection.false = head.clutter + head.doubt * (1 - detection.score) / (detection.score + 0.01)
         detection.claimed = 0.0
     grid.build(local, camera.count)
     for index in range(count):
@@ -66,11 +68,11 @@ def _link(state: State, number: int, count: int) -> None:
         candidate.edges = 0
         if camera.first <= track.founder < camera.first + camera.count:
             continue
-        hidden = head.hidden
+        hidden = camera.misses
         if candidate.slot >= 0:
             view = state.views[candidate.track, candidate.slot]
-            hidden = view.hidden if view.round == head.round else _hidden(head, view, camera.time)
-        candidate.detectable *= (1 - hidden) * camera.diligence
+            hidden = view.hidden if view.round == head.round else _hidden(head, camera, view)
+        candidate.detectable = head.detection * candidate.visible * (1 - hidden) * (1 - camera.occlusion * candidate.covered)
         chance = candidate.existence * max(candidate.detectable, UNEXPECTED)
         body = eye(kind.length**2 / 16)
         radius = math.sqrt(GATE * (trace(A) + widest + body[0]))
@@ -114,10 +116,10 @@ def _support(state: State, number: int, index: int) -> float:
 @kernel
 def _propagate(state: State, number: int, count: int) -> None:
     """Pass claims from tracks to detections and offers back, until they settle."""
-    head, camera = state.head[0], state.cameras[number]
+    camera = state.cameras[number]
     for row in range(camera.first, camera.first + camera.count):
         detection = state.detections[row]
-        detection.claimed = head.birth * (_support(state, number, detection.bore) if detection.bore >= 0 else 1.0)
+        detection.claimed = detection.birth * (_support(state, number, detection.bore) if detection.bore >= 0 else 1.0)
     for iteration in range(MAX_ITERATIONS):
         change = 0.0
         for index in range(count):
@@ -143,11 +145,11 @@ def _propagate(state: State, number: int, count: int) -> None:
 def _view_for(state: State, number: int, index: int, slot: int, weight: float) -> int:
     """The slot of a track's view from this camera, opened for this round; -1 if all slots say more."""
     head, camera, track = state.head[0], state.cameras[number], state.tracks[index]
-    hidden = head.hidden
+    hidden = camera.misses
     if slot >= 0:
         if state.views[index, slot].round == head.round:
             return slot
-        hidden = _hidden(head, state.views[index, slot], camera.time)
+        hidden = _hidden(head, camera, state.views[index, slot])
     else:
         if track.views < state.views.shape[1]:
             slot = track.views
@@ -193,6 +195,9 @@ def _write_view(state: State, number: int, index: int) -> None:
         best = max(best, edge.density * edge.offer)
     ratio = 1 - candidate.detectable + found
     weight = found / ratio
+    for slot in range(candidate.edges):
+        edge = state.edges[index, slot]
+        edge.share = chance * edge.density * edge.offer / ratio
     if weight < 0.02:
         weight = 0.0
         if candidate.slot < 0 and candidate.detectable < 0.02:
@@ -210,14 +215,12 @@ def _write_view(state: State, number: int, index: int) -> None:
             detection = state.detections[edge.detection]
             own = scaled(mat(detection.R), max(1.0, edge.distance / head.outlier))
             R = add(R, scaled(add(own, scaled(outer(moved(vec(detection.z), z, -1.0)), head.spread)), edge.weight / total))
-    if weight < 0.5 and not camera.calibrated and candidate.slot < 0:
-        return
     slot = _view_for(state, number, candidate.track, candidate.slot, weight)
     if slot < 0:
         return
     view = state.views[candidate.track, slot]
     _observe(head, track, view, weight**head.ambiguity, z, R, state.kinds[track.kind].scale)
-    view.detectable = candidate.detectable
+    view.detectable, view.visible, view.covered = candidate.detectable, candidate.visible, candidate.covered
     # One camera's frames in quick succession make the same mistakes, so each counts for less.
     share = min(1.0, camera.interval / head.evidence_s)
     view.evidence = math.exp(share * min(math.log(ratio), head.most_evidence)) if ratio > 1 else ratio
@@ -231,8 +234,8 @@ def _found_tracks(state: State, number: int) -> None:
     head, camera = state.head[0], state.cameras[number]
     for row in range(camera.first, camera.first + camera.count):
         detection = state.detections[row]
-        own = head.birth * (_support(state, number, detection.bore) if detection.bore >= 0 else 1.0)
-        odds = head.birth / (detection.false + max(detection.claimed - own, 0.0))
+        own = detection.birth * (_support(state, number, detection.bore) if detection.bore >= 0 else 1.0)
+        odds = detection.birth / (detection.false + max(detection.claimed - own, 0.0))
         if detection.bore < 0:
             if detection.claimed - own > detection.false + own:
                 continue
@@ -242,17 +245,19 @@ def _found_tracks(state: State, number: int) -> None:
             track.id = (camera.serial + row - camera.first) * len(state.cameras) + number
             track.kind, track.views, track.named, track.lost, track.founder = detection.kind, 0, 0, 0, row
             track.odds, track.born, track.seen, track.agility, track.q = 1.0, camera.time, camera.time, 0.0, kind.acceleration
-            put_gaussian(track, (z, (0.0, 0.0), eye(1e3 * trace(R) + kind.speed**2), ZERO, eye(kind.speed**2)))
+            v, C = birth_velocity(state, detection.kind, z)
+            put_gaussian(track, (z, v, eye(1e3 * trace(R) + kind.speed**2), ZERO, C))
+            track.noted = camera.time < head.started + 1
             put_mat(track.fused, R)
             put_vec(track.innovation, (0.0, 0.0))
             view = state.views[index, _view_for(state, number, index, -1, 1.0)]
-            view.detectable = 0.0
+            view.detectable, view.visible = 0.0, 0.0
             _observe(head, track, view, 1.0, z, R, kind.scale)
         state.views[detection.bore, 0].evidence = odds
 
 
 @kernel
-def associate(state: State, number: int) -> None:
+def associate(state: State, number: int, final: bool) -> None:
     """Decide, or decide again, what the camera's frame in this round says of each track."""
     head, camera = state.head[0], state.cameras[number]
     count = gather(state, number)
@@ -264,3 +269,5 @@ def associate(state: State, number: int) -> None:
             _write_view(state, number, index)
     if camera.time >= head.time - LATE_S:
         _found_tracks(state, number)
+        if final:
+            audit(state, number, count)

@@ -21,7 +21,7 @@ def _describe(state: State, number: int, index: int, candidate: Record) -> None:
     p, v, A, _, C = predict(gaussian(track), abs(dt), track.q)
     p = moved(vec(track.p), v, dt)
     information, pull, odds = ZERO, (0.0, 0.0), track.odds
-    candidate.track, candidate.slot = index, -1
+    candidate.track, candidate.slot, candidate.witnesses = index, -1, 0
     for slot in range(track.views):
         view = state.views[index, slot]
         if view.camera == number:
@@ -29,6 +29,7 @@ def _describe(state: State, number: int, index: int, candidate: Record) -> None:
         elif view.round == head.round:
             information, pull = add(information, mat(view.W)), moved(pull, vec(view.pull), 1.0)
             odds *= view.evidence
+            candidate.witnesses += view.weight > 0.5
     if trace(information) > 0:
         A = inverse(add(inverse(A), information))
         p = moved(p, apply(A, pull), 1.0)
@@ -66,10 +67,10 @@ def gather(state: State, number: int) -> int:
         if camera.calibrated:
             frame_candidate(camera, kind, candidate)
         else:
-            candidate.visible = 1.0 if candidate.slot >= 0 else 0.0
+            candidate.visible = 1.0 if grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)) else 0.3
         if candidate.slot < 0 and not grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)):
             candidate.visible = 0.0
-        candidate.detectable = head.detection * candidate.visible
+        candidate.covered = 0.0
         count += 1
     if camera.calibrated and count > 1:
         occlude(state, count)

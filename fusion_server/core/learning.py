@@ -80,6 +80,6 @@ def learn(state: State, index: int) -> None:
                 expected += trace(product(mat(view.W), mat(track.C))) * (view.time - head.time - dt) ** 2
         kind.scale_samples = min(kind.scale_samples + 1, MEMORY)
         disagreement = (squares - dot(y, pull)) / expected
-        kind.scale *= math.exp(head.rate * (min(disagreement, 8.0) - 1) / (30 + kind.scale_samples))
+        kind.scale *= math.exp(head.rate * (min(disagreement * head.caution, 8.0) - 1) / (30 + kind.scale_samples))
         kind.scale = _clip(kind.scale, head.min_scale, 25.0)
-    kind.persistent = max(0.0, max(kind.scale, 1.0) - kind.white * kind.scale)
+    kind.persistent = max(0.0, max(kind.scale / head.caution, 1.0) - kind.white * kind.scale)

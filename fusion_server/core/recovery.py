@@ -40,5 +40,5 @@ def name_tracks(state: State) -> None:
                 if value > likeness:
                     best, likeness = missing[slot], value
         if best >= 0:
-            new.id = tracks[best].id
+            new.id, new.noted = tracks[best].id, 1
             tracks[best].named, tracks[best].odds, tracks[best].lost = 0, 0.0, 1

@@ -29,7 +29,8 @@ HEAD = _record(
     " round frames detections"  # the open round's number, and what it holds
     " expected",  # cameras heard lately, whose frames complete a round
     real="time"  # of the round's first frame; every track is predicted to it
-    " newest coast_s recover_s learn " + " ".join(Priors._fields),
+    " newest started coast_s recover_s learn map_cell mapped_s " + " ".join(Priors._fields),
+    vectors="map_corner",
 )
 KIND = _record(
     real="length height speed"
@@ -43,11 +44,18 @@ CAMERA = _record(
     whole="calibrated round"
     " first count"  # its frame's rows in `detections`
     " serial"  # of its frame's first detection; ids come from it
-    " contested",  # its frame's association was in doubt
+    " knocked neighbour"  # whether it is flagged, and a camera that sees the same objects
+    " partner",  # the camera that is flagged with it, if nobody can say which of the two moved
     real="time interval"
-    " diligence",  # the share of the tracks it should see that it does report
+    " misses"  # the share of the objects in its plain view that it does not report
+    " occlusion"  # and the share of the rest that it loses when a nearer object covers them
+    " samples bias_samples audited scatter witnesses",
+    vectors="offset",  # of its recent detections from the other cameras'
     matrices="rays"  # the picture's edges: left, top, right, bottom
+    " spread"  # the covariance that such an offset should have
     " reach",  # the box on the floor where it has seen tracks
+    bias=(5,),
+    bias_information=(5,),
     centre=(3,),
     rotation=(3, 3),
 )
@@ -55,36 +63,38 @@ TRACK = _record(
     whole="id kind views"
     " named"  # it has been reported, so its id is settled
     " lost"  # it takes no detections and waits to be recovered
+    " noted"  # its birth is on the map of habits, or was none
     " founder",  # in the round of its birth, the detection that bore it; else -1
     real="odds"  # of its existence, before this round's evidence
     " born seen"
     " agility"  # log of the factor on its kind's acceleration noise
     " q",
-    vectors="p v last_p last_v innovation",
+    vectors="p v first_p last_p last_v innovation",
     matrices="A B C fused",  # `fused`: the stated covariance of its last round's observations, combined
 )
 VIEW = _record(  # what one camera says of one track
     whole="camera round",
-    real="time seen hidden detectable"
+    real="time seen hidden detectable visible covered"
     " weight"  # that the track made a detection in this round's frame
     " evidence",  # likelihood ratio for its existence
     vectors="z pull",  # pull = W (z - predicted position)
     matrices="R W",  # W = weight / R
 )
 DETECTION = _record(
-    whole="kind bore",  # the track that it founded, or -1
-    real="score false"  # density of explanations other than a known track
+    whole="kind corroborated bore",  # the track that it founded, or -1
+    real="score birth false"  # density of explanations other than a known track
     " claimed",  # the tracks' claims on it
-    vectors="z",
-    matrices="R",
+    vectors="z stated_z",
+    matrices="R stated_R",
 )
 CANDIDATE = _record(  # a track as one frame sees it, without that frame's own contribution
-    whole="track slot edges",
-    real="existence detectable depth visible unmatched",
+    whole="track slot edges witnesses",
+    real="existence detectable depth visible covered",
     vectors="p",
     matrices="A box",
 )
-EDGE = _record(whole="detection", real="distance density weight claim offer")
+EDGE = _record(whole="detection", real="distance density weight claim offer share")
+HABIT = _record(real="births deaths stayed_s", vectors="velocity", matrices="squares")
 GRID = _record(whole="columns rows", real="left top cell")
 
 
@@ -101,6 +111,7 @@ class State(NamedTuple):
     head: Array
     kinds: Array
     cameras: Array
+    habits: Array  # (kinds, rows, columns)
     order: Array  # the round's cameras, in the order of their frames
     tracks: Array
     views: Array  # (tracks, views)

@@ -43,13 +43,12 @@ def frame_candidate(camera: Record, kind: Record, candidate: Record) -> None:
 
 @kernel
 def occlude(state: State, count: int) -> None:
-    """Lower each framed candidate's `detectable` by the nearer ones that cover it."""
+    """Set the share of each framed candidate that nearer ones cover."""
     candidates, local = state.candidates, state.local
     for index in range(count):
         box = mat(candidates[index].box)
         local.points[index, 0], local.points[index, 1] = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
     grid.build(local, count)
-    occlusion = state.head[0].occlusion
     for index in range(count):
         near = candidates[index]
         if near.existence < 0.3 or near.visible == 0:
@@ -60,4 +59,4 @@ def occlude(state: State, count: int) -> None:
         for slot in range(grid.search(local, reach, state.found)):
             far = candidates[state.found[slot]]
             if far.depth > near.depth + length / 2:  # two tracks on one spot don't excuse each other
-                far.detectable *= 1 - occlusion * near.existence * _covered(mat(far.box), box)
+                far.covered += (1 - far.covered) * near.existence * _covered(mat(far.box), box)
