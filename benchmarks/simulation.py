@@ -55,7 +55,9 @@ class Hall:
         focal = 500 * CAMERA_HEIGHT_M / self.spacing_m
         lens = {"size": [1000, 1000], "matrix": [[focal, 0, 499.5], [0, focal, 499.5], [0, 0, 1]]}
         cameras = {
-            name: {**lens, "rotation": [np.pi, 0, 0], "translation": [-x, y, CAMERA_HEIGHT_M]} if self.calibrated else {}
+            name: {**lens, "rotation": [np.pi, 0, 0], "translation": [-x, y, CAMERA_HEIGHT_M]}
+            if self.calibrated
+            else {}
             for name, (x, y) in self.cameras.items()
         }
         objects = {"robot": {"length": 0.5, "width": 0.5, "height": 0.4}}
@@ -90,7 +92,9 @@ class Hall:
         for name, spot in self.cameras.items():
             nearby = np.flatnonzero((np.abs(coarse - spot).max(axis=2) < self.spacing_m + 3).any(axis=0))
             kept = rng.normal(size=(len(nearby), 2)) * np.sqrt(self.persistent)
-            for time_s in np.arange(0 if self.synchronised else rng.uniform(0, 1 / self.fps), self.seconds, 1 / self.fps):
+            for time_s in np.arange(
+                0 if self.synchronised else rng.uniform(0, 1 / self.fps), self.seconds, 1 / self.fps
+            ):
                 true = self.positions(time_s, nearby)
                 seen = (np.abs(true - spot).max(axis=1) < self.spacing_m) & (rng.random(len(true)) >= self.missed)
                 false = spot + rng.uniform(-self.spacing_m, self.spacing_m, (rng.poisson(self.clutter), 2))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Dict, List, Literal, Tuple
 
@@ -81,3 +82,8 @@ def model_hash(folder: Path) -> str:
     for graph in manifest.graphs:
         digest.update((folder / graph.file).read_bytes())
     return digest.hexdigest()[:12]
+
+
+def tracker_settings(model: str | os.PathLike[str] | None) -> TrackerSettings:
+    """The settings that were fitted with a model, or without one the defaults."""
+    return TrackerSettings() if model is None else load_manifest(Path(model)).tracker

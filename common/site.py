@@ -128,6 +128,11 @@ class Site(Schema):
         """Names of the kinds, sorted. An observation's `kind` is an index into this."""
         return sorted(self.objects)
 
+    @property
+    def camera_names(self) -> list[str]:
+        """Sorted, so that tracks don't depend on the order of the file. The tracker numbers cameras by this."""
+        return sorted(self.cameras)
+
     def path(self, relative: str) -> Path:
         """A path as written in the site file, with either kind of slash."""
         return self._folder / relative.replace("\\", "/")

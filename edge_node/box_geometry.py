@@ -23,20 +23,20 @@ MAX_COVER_PAIRS = 1 << 20
 class BoxNoise(NamedTuple):
     """How detectors' boxes err. Deviations are shares of the body's apparent height or width."""
 
-    bottom: float = 0.035
-    top: float = 0.09
-    width: float = 0.25
-    centre: float = 0.14
-    cut_in_the_open: float = 0.003  # that a box ends above the feet although nothing is seen to cover them
-    cut_when_covered: float = 0.3
-    implausible: float = 0.05  # the likelihood at which a box's score is halved
-    foot: float = 0.65
-    narrow: float = 0.85
-    covered_centre: float = 1.3
-    peak: float = 1.5
-    shrink: float = 0.5
-    depth: float = 1.0
-    head: float = 0.3
+    bottom: float = 0.0247
+    top: float = 0.0886
+    width: float = 0.401
+    centre: float = 0.129
+    cut_in_the_open: float = 0.00185  # that a box ends above the feet although nothing is seen to cover them
+    cut_when_covered: float = 0.0347
+    implausible: float = 0.0779  # the likelihood at which a box's score is halved
+    foot: float = 0.541
+    narrow: float = 0.946
+    covered_centre: float = 1.91
+    peak: float = 1.02
+    shrink: float = 0.417
+    depth: float = 0.708
+    head: float = 0.347
 
 
 def _normal(residual: Array, deviation: Array | float) -> Array:
@@ -49,7 +49,9 @@ def covered_shares(boxes: Array) -> Array:
     for part in np.array_split(boxes[:, None], 1 + len(boxes) ** 2 // MAX_COVER_PAIRS):
         overlap = np.minimum(part[..., 2], boxes[:, 2]) - np.maximum(part[..., 0], boxes[:, 0])
         in_front = (boxes[:, 3] > part[..., 3] + 0.02 * (part[..., 3] - part[..., 1])) & (boxes[:, 1] < part[..., 3])
-        shares.append(overlap.sum(axis=1, where=in_front & (overlap > 0)) / np.maximum(part[:, 0, 2] - part[:, 0, 0], 1e-6))
+        shares.append(
+            overlap.sum(axis=1, where=in_front & (overlap > 0)) / np.maximum(part[:, 0, 2] - part[:, 0, 0], 1e-6)
+        )
     return np.concatenate(shares).clip(0, 1)
 
 
@@ -58,7 +60,9 @@ class BoxGeometry:
         self._camera, self._noise, self._height = camera, noise, size.height
         self._radius = (size.length + size.width) / np.pi  # half its width, averaged over headings
         self._turning = abs(size.length - size.width) / 6  # and the deviation of that
-        self._ends = (noise.foot, noise.head) if size.upright else (1.0, 0.8)  # radii at the floor and the top, as shares
+        self._ends = (
+            (noise.foot, noise.head) if size.upright else (1.0, 0.8)
+        )  # radii at the floor and the top, as shares
 
     def _disc(self, positions: Array, height: float, radius: float) -> tuple[Array, Array]:
         """The centres and half-extents, as rays, of level discs at positions (..., 2)."""
@@ -119,7 +123,9 @@ class BoxGeometry:
         likelihood *= np.where(cut_top & (above > 0), 2.0, _normal(above, deviation))
         narrowing = np.log((right - left) / wide / noise.narrow) + noise.shrink * short.clip(0, 1)
         at_side = cut_left | cut_right
-        likelihood *= np.where(at_side & (narrowing < 0), 1.0, _normal(narrowing, np.hypot(noise.width, turning)) + 0.02)
+        likelihood *= np.where(
+            at_side & (narrowing < 0), 1.0, _normal(narrowing, np.hypot(noise.width, turning)) + 0.02
+        )
 
         # Slide each position across the picture until the boxes' centres agree.
         missing = (wide * noise.narrow - (right - left)).clip(0) / 2 * (cut_right * 1.0 - cut_left)

@@ -62,7 +62,7 @@ class Detector:
     def detect(self, image: Array) -> Array:
         """OBJECT rows for one BGR frame."""
         self.check((image.shape[1], image.shape[0]))
-        found = decode(self.runtime.run(shrink(image, self._size_px)[None])[0][0])
+        found = decode(self.runtime.run(shrink(image, self._size_px)[None])[0][0], max(1.0, self._view.a))
         if not len(found.scores):
             return NOTHING
         means, covariances = self._camera.gaussians_to_floor(

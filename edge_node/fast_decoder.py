@@ -27,8 +27,11 @@ class PixelGaussians(NamedTuple):
     kinds: Array  # (n,) presence channel
 
 
-def decode(cells: Array) -> PixelGaussians:
-    """One Gaussian per object from cells of shape (kinds + 5, rows, columns)."""
+def decode(cells: Array, caution: float = 1.0) -> PixelGaussians:
+    """One Gaussian per object from cells of shape (kinds + 5, rows, columns).
+
+    Votes are grouped as if their covariances were `caution` times what they say.
+    """
     flat = cells.reshape(len(cells), -1)
     logits = flat[:-5].max(axis=0)
     voters = np.flatnonzero(logits > MIN_LOGIT)
@@ -49,7 +52,7 @@ def decode(cells: Array) -> PixelGaussians:
     while free.any():
         seed = int(np.argmax(strength * free))
         dx, dy = x - x[seed], y - y[seed]
-        distance = (a * dx) ** 2 + (b * dx + c * dy) ** 2
+        distance = ((a * dx) ** 2 + (b * dx + c * dy) ** 2) / caution
         group = free & (distance < AGREE_GATE)
         free &= distance >= SAME_GATE
         free[seed] = False

@@ -55,8 +55,9 @@ class VideoFile:
         if not found:
             raise UserError(f"{path}: no frame can be decoded; check that it is a whole video file")
         self.size_px = (frame.shape[1], frame.shape[0])
-        self.frame_count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))  # the container's claim
         self.nominal_fps = fps or capture.get(cv2.CAP_PROP_FPS) or 25.0
+        # By the container's claims, where no times file says better.
+        self.last_s = max(self.clock.listed.values(), default=capture.get(cv2.CAP_PROP_FRAME_COUNT) / self.nominal_fps)
 
     def _open(self) -> cv2.VideoCapture:
         if not self.path.is_file():

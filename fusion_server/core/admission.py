@@ -22,16 +22,22 @@ def _admit(rows: Array, row: int, x: float, y: float, xx: float, xy: float, yy: 
 
 
 @kernel
-def admit_arrays(means: Array, covariances: Array, rows: Array) -> int:
+def admit_arrays(means: Array, covariances: Array, rows: Array, labelled: bool) -> int:
     """Write the possible ones among means (n, 2) and covariances (n, 2, 2) to `rows`, and return their number.
 
-    Until the caller fills it in, a row's kind is its index in the input.
+    If `labelled`, the rows hold scores and kinds already.
     """
     count = 0
     for index in range(len(means)):
-        xx, xy, yx, yy = covariances[index, 0, 0], covariances[index, 0, 1], covariances[index, 1, 0], covariances[index, 1, 1]
+        xx, xy, yx, yy = (
+            covariances[index, 0, 0],
+            covariances[index, 0, 1],
+            covariances[index, 1, 0],
+            covariances[index, 1, 1],
+        )
         if (xy - yx) ** 2 <= 1e-8 * xx * yy:
-            count += _admit(rows, count, means[index, 0], means[index, 1], xx, (xy + yx) / 2, yy, 1.0, 0)
+            score, kind = (rows[index, 5], int(rows[index, 6])) if labelled else (1.0, 0)
+            count += _admit(rows, count, means[index, 0], means[index, 1], xx, (xy + yx) / 2, yy, score, kind)
     return count
 
 

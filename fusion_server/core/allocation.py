@@ -52,10 +52,14 @@ def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> Stat
         kind["speed"] = priors.speed * max(1.0, size.length / PERSON_M)
         kind["acceleration"] = noise.acceleration or 0.5 * kind["speed"] ** 2
         kind["white"], kind["persistent"], kind["scale"] = noise.white, noise.persistent, noise.scale
-    state.cameras["time"], state.cameras["misses"], state.cameras["occlusion"] = -np.inf, priors.hidden, priors.occlusion
+    state.cameras["time"], state.cameras["misses"], state.cameras["occlusion"] = (
+        -np.inf,
+        priors.hidden,
+        priors.occlusion,
+    )
     state.cameras["partner"] = -1
     state.cameras["reach"] = [np.inf, np.inf, -np.inf, -np.inf]
-    for record, name in zip(state.cameras, sorted(site.cameras), strict=True):
+    for record, name in zip(state.cameras, site.camera_names, strict=True):
         if site.cameras[name].calibrated:
             camera = Camera(site, name)
             rays = camera.rays(camera.border_px)

@@ -72,7 +72,9 @@ def _link(state: State, number: int, count: int) -> None:
         if candidate.slot >= 0:
             view = state.views[candidate.track, candidate.slot]
             hidden = view.hidden if view.round == head.round else _hidden(head, camera, view)
-        candidate.detectable = head.detection * candidate.visible * (1 - hidden) * (1 - camera.occlusion * candidate.covered)
+        candidate.detectable = (
+            head.detection * candidate.visible * (1 - hidden) * (1 - camera.occlusion * candidate.covered)
+        )
         chance = candidate.existence * max(candidate.detectable, UNEXPECTED)
         body = eye(kind.length**2 / 16)
         radius = math.sqrt(GATE * (trace(A) + widest + body[0]))
@@ -214,7 +216,9 @@ def _write_view(state: State, number: int, index: int) -> None:
             edge = state.edges[index, slot]
             detection = state.detections[edge.detection]
             own = scaled(mat(detection.R), max(1.0, edge.distance / head.outlier))
-            R = add(R, scaled(add(own, scaled(outer(moved(vec(detection.z), z, -1.0)), head.spread)), edge.weight / total))
+            R = add(
+                R, scaled(add(own, scaled(outer(moved(vec(detection.z), z, -1.0)), head.spread)), edge.weight / total)
+            )
     slot = _view_for(state, number, candidate.track, candidate.slot, weight)
     if slot < 0:
         return
@@ -242,9 +246,15 @@ def _found_tracks(state: State, number: int) -> None:
             detection.bore = index = head.tracks
             head.tracks += 1
             track, kind, z, R = state.tracks[index], state.kinds[detection.kind], vec(detection.z), mat(detection.R)
-            track.id = (camera.serial + row - camera.first) * len(state.cameras) + number
+            track.id = track.origin = (camera.serial + row - camera.first) * len(state.cameras) + number
             track.kind, track.views, track.named, track.lost, track.founder = detection.kind, 0, 0, 0, row
-            track.odds, track.born, track.seen, track.agility, track.q = 1.0, camera.time, camera.time, 0.0, kind.acceleration
+            track.odds, track.born, track.seen, track.agility, track.q = (
+                1.0,
+                camera.time,
+                camera.time,
+                0.0,
+                kind.acceleration,
+            )
             v, C = birth_velocity(state, detection.kind, z)
             put_gaussian(track, (z, v, eye(1e3 * trace(R) + kind.speed**2), ZERO, C))
             track.noted = camera.time < head.started + 1

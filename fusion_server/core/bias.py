@@ -90,7 +90,12 @@ def _own_detection(state: State, number: int, index: int, p: Vec) -> tuple[int, 
         for slot in range(grid.search(state.local, grid.around(p, nearest), state.found)):
             detection = state.detections[camera.first + state.found[slot]]
             y = moved(vec(detection.z), p, -1.0)
-            if not detection.corroborated and detection.kind == kind and detection.score > 0.5 and dot(y, y) < nearest**2:
+            if (
+                not detection.corroborated
+                and detection.kind == kind
+                and detection.score > 0.5
+                and dot(y, y) < nearest**2
+            ):
                 best, nearest = camera.first + state.found[slot], math.sqrt(dot(y, y))
     return best, False
 
@@ -104,7 +109,9 @@ def _adapt(head: Record, camera: Record, length: float, z: Vec, residual: Vec, S
     leak = head.bias_leak + 30 / camera.bias_samples
     for index, mode in enumerate(_modes(head, camera, length, z)):
         weighted = apply(W, mode)
-        camera.bias_information[index] += share / camera.bias_samples * (dot(weighted, mode) - camera.bias_information[index])
+        camera.bias_information[index] += (
+            share / camera.bias_samples * (dot(weighted, mode) - camera.bias_information[index])
+        )
         slope = dot(weighted, residual) - leak * camera.bias[index]
         camera.bias[index] += rate * slope / (camera.bias_information[index] + leak)
 

@@ -30,8 +30,8 @@ def _entry_points(version: str) -> list[Callable[..., int]]:
     def read(state: Any, time: float, rows: Any) -> int:
         return report.report(state, time, rows) if version else 0
 
-    def admit_arrays(means: Any, covariances: Any, rows: Any) -> int:
-        return admission.admit_arrays(means, covariances, rows) if version else 0
+    def admit_arrays(means: Any, covariances: Any, rows: Any, labelled: bool) -> int:
+        return admission.admit_arrays(means, covariances, rows, labelled) if version else 0
 
     def admit_objects(objects: Any, kinds: int, rows: Any) -> int:
         return admission.admit_objects(objects, kinds, rows) if version else 0
@@ -42,7 +42,7 @@ def _entry_points(version: str) -> list[Callable[..., int]]:
     signatures: dict[Callable[..., int], tuple] = {
         step: (state, types.int64, types.float64, rows),
         read: (state, types.float64, rows),
-        admit_arrays: (means, covariances, rows),
+        admit_arrays: (means, covariances, rows, types.boolean),
         admit_objects: (objects, types.int64, rows),
     }
     jit = numba.njit(cache=True, _nrt=False, error_model="numpy")

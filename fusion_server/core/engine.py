@@ -35,17 +35,17 @@ def admit(objects: Array, kinds: int) -> Array:
 class Engine:
     def __init__(self, site: Site, settings: TrackerSettings, priors: Priors = Priors()) -> None:  # noqa: B008
         self.state = initial_state(site, settings, priors)
-        self._tracks, self._columns = 0, FIXED_COLUMNS + self.state.views.shape[1]
+        self.tracks, self._columns = 0, FIXED_COLUMNS + self.state.views.shape[1]
 
     def step(self, time_s: float, camera: int, rows: Array) -> None:
         """Take a frame. Each camera's frames must come in order; other disorder is handled approximately."""
         while (tracks := compiled.step(self.state, camera, time_s, rows)) < 0:
             self.state = copy_state(self.state, 2 * len(self.state.tracks))
-        self._tracks = tracks
+        self.tracks = tracks
 
     def report(self, time_s: float) -> Array:
         """The tracks at `time_s`, no earlier than the last frame, in the columns of `fusion_server.core.report`."""
-        rows = np.empty((self._tracks, self._columns))
+        rows = np.empty((self.tracks, self._columns))
         return rows[: compiled.read(self.state, time_s, rows)]
 
     def copy(self) -> Engine:

@@ -79,7 +79,10 @@ def build(grid: Grid, count: int) -> None:
 def search(grid: Grid, box: Mat, found: Array) -> int:
     """Write the points inside `box` to `found`, and return their number."""
     shape, count = grid.shape[0], 0
-    first, last = _bin(box[0], shape.left, shape.cell, shape.columns), _bin(box[2], shape.left, shape.cell, shape.columns)
+    first, last = (
+        _bin(box[0], shape.left, shape.cell, shape.columns),
+        _bin(box[2], shape.left, shape.cell, shape.columns),
+    )
     top, bottom = _bin(box[1], shape.top, shape.cell, shape.rows), _bin(box[3], shape.top, shape.cell, shape.rows)
     for row in range(top, bottom + 1):
         for slot in range(grid.starts[row * shape.columns + first], grid.starts[row * shape.columns + last + 1]):

@@ -31,7 +31,10 @@ def note(state: State, kind: int, p: Vec, births: float, v: Vec, deaths: float) 
     row, column = _cell(state, p)
     for i in range(max(row - 1, 0), min(row + 2, state.habits.shape[1])):
         for j in range(max(column - 1, 0), min(column + 2, state.habits.shape[2])):
-            habit, share = state.habits[kind, i, j], (1.0 if i == row else head.spill) * (1.0 if j == column else head.spill)
+            habit, share = (
+                state.habits[kind, i, j],
+                (1.0 if i == row else head.spill) * (1.0 if j == column else head.spill),
+            )
             habit.births += share * births
             habit.deaths += share * deaths
             put_vec(habit.velocity, moved(vec(habit.velocity), v, share * births))

@@ -155,7 +155,9 @@ def step(state: State, number: int, time: float, rows: Array) -> int:
         put_mat(detection.R, R)
         detection.corroborated = 0
         detection.score, detection.kind, detection.bore = rows[row, 5], int(rows[row, 6]), -1
-        detection.birth = habits.birth_density(state, detection.kind, vec(detection.z), max(camera.interval, head.evidence_s))
+        detection.birth = habits.birth_density(
+            state, detection.kind, vec(detection.z), max(camera.interval, head.evidence_s)
+        )
     state.order[head.frames] = number
     head.frames, head.detections, head.newest = head.frames + 1, head.detections + len(rows), max(head.newest, time)
     associate(state, number, head.passes < 0)

@@ -15,6 +15,8 @@ from fusion_server.core.priors import Priors
 MAX_VIEWS = 16  # cameras that can inform one track at once
 MAX_CANDIDATES = 8  # detections in one frame that one track considers
 ROW_WIDTH = 7  # a detection enters as x, y, var_x, cov_xy, var_y, score, kind
+SCORE_COLUMN, KIND_COLUMN = 5, 6
+MAX_TIME_S = 8e9  # ids, which grow with time, must stay below 2^53
 
 
 def _record(whole: str = "", real: str = "", vectors: str = "", matrices: str = "", **shaped: tuple) -> np.dtype:
@@ -61,6 +63,7 @@ CAMERA = _record(
 )
 TRACK = _record(
     whole="id kind views"
+    " origin"  # the id that it was born with
     " named"  # it has been reported, so its id is settled
     " lost"  # it takes no detections and waits to be recovered
     " noted"  # its birth is on the map of habits, or was none

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import random
+from collections import deque
+from collections.abc import Callable
 
 import cv2
 import numpy as np
 
 from common.observations import Array
 from common.site import Site
+from edge_node.fast_decoder import CELL_PX
 from sigmatrack.training import labels as lab
 from sigmatrack.training.footage import Cutout, Footage
 
 ON_OBJECT = 0.8  # the share of crops that are placed around an object; the rest lie anywhere
 MAX_PASTED = 4
+ON_MISTAKE = 0.12  # and the share that go where the network lately saw an object that was not there
 
 
 class CropSampler:
@@ -26,6 +30,7 @@ class CropSampler:
             for frame, labels in enumerate(view.labels)
             for label in labels[labels[:, lab.UNCERTAIN] == 0]
         ]
+        self._mistakes: deque[tuple[Footage, int, float, float]] = deque(maxlen=200)
         self._varied_kind = _varied_kind(site)
 
     def batch(self, size: int) -> tuple[Array, Array]:
@@ -36,11 +41,25 @@ class CropSampler:
             padded[: len(rows)] = rows
         return np.stack([image for image, _ in crops]), labels
 
+    def find_mistakes(self, presence: Callable[[Array], Array]) -> None:
+        """Look for a false object in one whole frame. `presence` gives an image's logits by cell."""
+        view = self._random.choice(self._footage)
+        frame = self._random.randrange(len(view.images))
+        logits = presence(view.images[frame])
+        for label in view.labels[frame]:
+            logits[lab.box_window(label / CELL_PX, logits.shape, margin=1.5)] = -np.inf
+        row, column = np.unravel_index(logits.argmax(), logits.shape)
+        if logits[row, column] > -2:
+            self._mistakes.append((view, frame, float(column + 0.5) * CELL_PX, float(row + 0.5) * CELL_PX))
+
     def _crop(self) -> tuple[Array, Array]:
         side, uniform = self._side, self._random.uniform
         view, frame, label = self._random.choice(self._objects)
         x, y = (label[0] + label[2]) / 2, (label[1] + label[3]) / 2
-        if uniform(0, 1) > ON_OBJECT:
+        choice = uniform(0, 1)
+        if choice < ON_MISTAKE and len(self._mistakes) > uniform(0, 30):
+            view, frame, x, y = self._random.choice(self._mistakes)
+        elif choice > ON_OBJECT:
             view = self._random.choice(self._footage)
             frame = self._random.randrange(len(view.images))
             x, y = uniform(0, view.images[0].shape[1]), uniform(0, view.images[0].shape[0])

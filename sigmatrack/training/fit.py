@@ -10,11 +10,13 @@ import torch
 from safetensors.torch import save_file
 
 from common.manifest import Graph
+from common.observations import Array
 from sigmatrack.training.crops import CropSampler
 from sigmatrack.training.loss import vote_loss
 from sigmatrack.training.network import FastNet
 
 LEARNING_RATE = 6e-3
+MISTAKES_EVERY = 10  # steps
 WEIGHTS_FILE = "weights.safetensors"
 ONNX_OPSET = 13  # TensorRT 8.5 imports up to 17
 
@@ -26,7 +28,16 @@ def fit(network: FastNet, sampler: CropSampler, steps: int, batch_size: int, adv
         optimiser, lambda step: min((step + 1) / (0.03 * steps), 1.0, (steps - step) / (0.7 * steps))
     )
     half_precision = torch.cpu._is_avx512_bf16_supported()  # without the instructions it is slower
-    for _ in range(steps):
+
+    def presence(image: Array) -> Array:
+        with torch.no_grad():
+            cells = network.eval()(torch.from_numpy(image)[None])
+        network.train()
+        return cells[0, :-5].amax(dim=0).numpy()
+
+    for step in range(steps):
+        if step % MISTAKES_EVERY == MISTAKES_EVERY - 1:
+            sampler.find_mistakes(presence)
         images, labels = map(torch.from_numpy, sampler.batch(batch_size))
         with torch.autocast("cpu", torch.bfloat16, enabled=half_precision):
             cells = network(images)

@@ -1,0 +1,63 @@
+PYTHON ?= python3
+# A Python 3.8 for the node's tests: one on the PATH that runs, else pyenv's.
+PYTHON38 ?= $(shell python3.8 -c 'import sys; print(sys.executable)' 2>/dev/null \
+	|| ls -d "$$(pyenv root 2>/dev/null)"/versions/3.8*/bin/python 2>/dev/null | tail -n 1)
+RECORDINGS ?= ../shared/recordings
+BIN := .venv/bin
+
+.PHONY: demo test test-all lint test-py38 benchmarks demo-data
+
+demo: .venv-demo/.installed
+	.venv-demo/bin/sigmatrack demo
+
+test: lint test-py38
+	$(BIN)/pytest -q
+
+test-all: test
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+ifeq ($(PYTHON38),)
+test-py38:
+	@echo "No Python 3.8 found, so the node's tests run on $(PYTHON) only. Set PYTHON38 to run them on both."
+else
+test-py38: .venv-py38/.installed
+	.venv-py38/bin/pytest -q tests/common tests/edge_node
+endif
+
+benchmarks: .venv/.peers
+	$(BIN)/python -m benchmarks.accuracy $(RECORDINGS)
+	$(BIN)/python -m benchmarks.speed $(RECORDINGS)
+	$(BIN)/python -m benchmarks.load
+	$(BIN)/python -m benchmarks.video $(RECORDINGS)
+
+demo-data: .venv/.installed
+	$(BIN)/python tools/make_demo.py $(RECORDINGS)/arena-fleet
+
+.venv-demo/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install -q -e .
+	touch $@
+
+# TrackEval's own dependencies would bring a second OpenCV, and Norfair's an old NumPy.
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q --no-deps trackeval==1.3.0
+	touch $@
+
+.venv/.peers: .venv/.installed
+	$(BIN)/pip install -q stonesoup==1.9.1 cma
+	$(BIN)/pip install -q --no-deps norfair==2.3.0
+	touch $@
+
+.venv-py38/.installed: pyproject.toml
+	$(PYTHON38) -m venv .venv-py38
+	.venv-py38/bin/pip install -q --upgrade pip
+	.venv-py38/bin/pip install -q -e '.[test]'
+	touch $@

@@ -1,0 +1,46 @@
+"""What the two command lines share."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+from typing import Any
+
+import typer
+
+from common.errors import UserError
+
+
+def new_app(description: str) -> typer.Typer:
+    app = typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(lambda: None)  # keeps a lone command a subcommand
+    return app
+
+
+def _interrupt(*_: Any) -> None:
+    raise KeyboardInterrupt
+
+
+def run_app(app: typer.Typer) -> None:
+    """Run a command line. SIGTERM stops it as Ctrl-C does, and a fault that the user can mend is one line."""
+    logging.basicConfig(format="%(message)s")
+    for package in ("edge_node", "fusion_server", "sigmatrack"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        app()
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"error: {error.filename}: {error.strerror}; check the path")

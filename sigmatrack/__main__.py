@@ -1,0 +1,3 @@
+from sigmatrack.cli import main
+
+main()

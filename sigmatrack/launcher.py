@@ -1,0 +1,77 @@
+"""Live replay: a real server, and a real node process for each camera, on the recording's clock."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from common.errors import UserError
+from common.site import load_site
+from fusion_server.server import open_port, serve
+from fusion_server.service import Service
+from fusion_server.timeline import ReplayTimeline
+from sigmatrack.recording import Recording, span_of
+from sigmatrack.sampling import Sampler
+from sigmatrack.tracks_file import tracks_file
+
+# `python -m` would look in the working folder first, where a user's own `common` could hide ours.
+NODE = [sys.executable, "-c", "import sys; del sys.path[0]; from edge_node.cli import main; main()", "run"]
+STOP_S = 3.0
+
+
+@contextlib.contextmanager
+def _nodes(cameras: list[str], arguments: list[str]) -> Iterator[dict[str, subprocess.Popen[bytes]]]:
+    """A node stops when its standard input closes, so none outlives the launcher even if that is killed."""
+    processes = {}
+    try:
+        for camera in cameras:
+            command = [*NODE, "--launched", f"--camera={camera}", *arguments]
+            processes[camera] = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        yield processes
+    finally:
+        for process in processes.values():
+            process.terminate()
+        for process in processes.values():
+            try:
+                process.wait(STOP_S)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+def _all_ended(processes: dict[str, subprocess.Popen[bytes]]) -> bool:
+    """A node that is killed is missed like any dead camera. One that finds a fault in its input stops the replay."""
+    for camera, process in processes.items():
+        if process.poll() == 1:
+            raise UserError(f"the node of camera {camera!r} failed; mend what it reported above")
+    return all(process.returncode is not None for process in processes.values())
+
+
+def replay_live(
+    recording: Path,
+    model: Path | None,
+    port: int | None,
+    start: float = 0.0,
+    end: float | None = None,
+    out: Path | None = None,
+    rate: float = 20.0,
+    loop: bool = False,
+) -> None:
+    """Play until the recording ends, or with `loop` until Ctrl-C. `out` gets the committed tracks."""
+    site = load_site(recording)
+    model = site.model_folder(model)
+    span = span_of(Recording(site, model).first_s, start, end)  # opening it finds most faults before anything starts
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(open_port(port))
+        sampler = Sampler(span, rate, stack.enter_context(tracks_file(out, site)).write) if out else None
+        timeline = ReplayTimeline(span.warm_up_s, site.cameras)
+        service = Service(site, model, "tcp://127.0.0.1:*", timeline, sampler.before if sampler else None)
+        arguments = ["--server", service.endpoint, "--span", repr(float(span.warm_up_s)), repr(span.end_s)]
+        arguments += ([f"--model={model}"] if model else []) + ["--loop"] * loop + [str(recording.resolve())]
+        processes = stack.enter_context(_nodes(site.camera_names, arguments))
+        serve(service, listener, lambda: _all_ended(processes))
+        if sampler:
+            sampler.finish(service.lanes.committed)

@@ -1,0 +1,69 @@
+"""A recording's frames from all cameras, as observations in time order."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from common.errors import UserError
+from common.observations import Observations
+from common.site import Site
+from edge_node.feeds import is_video, observations, open_feed
+from fusion_server.core.engine import Frame, admit
+
+CHUNK = 64  # frames that a camera's thread works ahead
+WARM_UP_S = 2.0
+
+
+class Span(NamedTuple):
+    """A stretch on the recording's clock."""
+
+    start_s: float
+    end_s: float
+    warm_up_s: float  # tracking starts here, so that tracks are under way by `start_s`
+
+
+def span_of(first_frame_s: float, start: float = 0.0, end: float | None = None) -> Span:
+    """The span for --start and --end, which count from the first frame's whole second."""
+    end = math.inf if end is None else end
+    if not 0 <= start < end:
+        raise UserError(f"--start {start:g} and --end {end:g} leave nothing; give seconds from the recording's start")
+    origin_s = math.floor(first_frame_s)
+    return Span(origin_s + start, origin_s + end, origin_s + max(0.0, start - WARM_UP_S))
+
+
+def _ahead(pool: ThreadPoolExecutor, source: Iterator[Observations]) -> Iterator[Observations]:
+    def chunk() -> list[Observations]:
+        return list(itertools.islice(source, CHUNK))
+
+    pending = pool.submit(chunk)
+    while ready := pending.result():
+        pending = pool.submit(chunk)
+        yield from ready
+
+
+class Recording:
+    def __init__(self, site: Site, model: Path | None) -> None:
+        self.site = site
+        self.feeds = {name: open_feed(site, name, model) for name in site.camera_names}
+        self.first_s = min(feed.first_s for feed in self.feeds.values())
+        self.refused = Counter[str]()  # impossible observations, by camera
+
+    def _frames_of(self, pool: ThreadPoolExecutor, number: int, name: str, span: Span) -> Iterator[Frame]:
+        source, kinds = observations(self.feeds[name], span.warm_up_s, span.end_s), len(self.site.kinds)
+        for time_s, objects in _ahead(pool, source) if is_video(self.site, name) else source:
+            rows = admit(objects, kinds)
+            self.refused[name] += len(objects) - len(rows)
+            yield Frame(time_s, number, rows)
+
+    def frames(self, span: Span) -> Iterator[Frame]:
+        """Videos are decoded and searched side by side; both release the interpreter's lock."""
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            yield from heapq.merge(*(self._frames_of(pool, *camera, span) for camera in enumerate(self.feeds)))

@@ -1,0 +1,123 @@
+"""The tracker for Python programs."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from common.errors import UserError
+from common.manifest import tracker_settings
+from common.observations import MAX_OBJECTS, Array
+from common.settings import TrackerSettings
+from common.site import Site
+from fusion_server.core.compiled import admit_arrays
+from fusion_server.core.engine import Engine
+from fusion_server.core.state import KIND_COLUMN, MAX_TIME_S, ROW_WIDTH, SCORE_COLUMN
+from sigmatrack.rewind import FrameLog
+from sigmatrack.track import Track
+
+TIDY_EVERY = 128  # frames
+FLOAT = np.dtype(float)
+
+
+class Tracker:
+    """Fuses Gaussian observations from a site's cameras into tracks. It is not thread-safe.
+
+    The tracks depend only on the frames that were accepted: not on their order, nor on when tracks were read.
+    `settings` default to those of the site's model, if it names one.
+    """
+
+    def __init__(self, site: Site, settings: TrackerSettings | None = None) -> None:
+        settings = settings or tracker_settings(site.model_folder())
+        self._site, self._names = site, (site.camera_names, site.kinds)
+        self._numbers = {name: number for number, name in enumerate(site.camera_names)}
+        self._log, self._max_delay_s = FrameLog(Engine(site, settings)), settings.max_delay_s
+        self._one_kind, self._until_tidy = len(site.kinds) == 1, TIDY_EVERY
+        self._now_s = -math.inf
+        self._leap: list[float] = []  # times of the latest frames, while they all lie far after `_now_s`
+        self.refused: dict[str, Counter[str]] = defaultdict(Counter)  # by camera and reason
+
+    def add(
+        self,
+        camera: str,
+        time: float,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        scores: ArrayLike | None = None,
+        kinds: str | Sequence[str] | None = None,
+    ) -> None:
+        """Take one frame, captured at `time` seconds: means (n, 2) in m and covariances (n, 2, 2) in m^2.
+
+        Add empty frames too: they are evidence of absence. `scores` are probabilities. `kinds`, one for all or one
+        each, are needed if the site has several. Impossible observations and late frames are counted in `refused`.
+        """
+        number = self._numbers.get(camera)
+        if number is None:
+            self._site.camera(camera)
+            return
+        means, covariances, time = np.asarray(means, FLOAT), np.asarray(covariances, FLOAT), float(time)
+        count = means.size >> 1
+        rows = np.empty((count, ROW_WIDTH))
+        if count or means.size or covariances.size:
+            if means.shape != (count, 2) or covariances.shape != (count, 2, 2) or count > MAX_OBJECTS:
+                shapes = f"{means.shape} and {covariances.shape}"
+                raise UserError(f"got shapes {shapes}; give (n, 2) means and (n, 2, 2) covariances, n <= {MAX_OBJECTS}")
+            if scores is not None or kinds is not None or not self._one_kind:
+                self._label(rows, scores, kinds)
+                admitted = admit_arrays(means, covariances, rows, True)
+            else:
+                admitted = admit_arrays(means, covariances, rows, False)
+            if admitted < count:
+                self.refused[camera]["observation"] += count - admitted
+                rows = rows[:admitted]
+
+        ahead_s = time - self._now_s
+        if not abs(time) < MAX_TIME_S:
+            self.refused[camera]["time"] += 1
+        elif ahead_s < -self._max_delay_s:
+            self.refused[camera]["late"] += 1
+        else:
+            if ahead_s > self._max_delay_s:
+                self._note_leap(time)
+            elif self._leap:
+                self._leap.clear()
+            elif ahead_s > 0:
+                self._now_s = time
+            self._log.insert(time, number, rows)
+            self._until_tidy -= 1 + (count >> 4)
+            if self._until_tidy <= 0:
+                self._tidy()
+
+    def _label(self, rows: Array, scores: ArrayLike | None, kinds: str | Sequence[str] | None) -> None:
+        known = self._names[1]
+        if kinds is None:
+            kinds = known[0] if self._one_kind else ""
+        try:
+            rows[:, KIND_COLUMN] = [known.index(kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)]
+            rows[:, SCORE_COLUMN] = 1.0 if scores is None else scores
+        except ValueError:
+            raise UserError(f"give each observation one score, and one of the kinds {', '.join(known)}") from None
+
+    def _note_leap(self, time_s: float) -> None:
+        """One wild stamp must not make all others late. Time leaps only once no frame has stayed behind for a while."""
+        self._leap.append(time_s)
+        if len(self._leap) > 2 * len(self._numbers):
+            self._now_s = min(self._leap)
+            self._leap.clear()
+
+    def _tidy(self) -> None:
+        self._until_tidy = TIDY_EVERY
+        if not self._leap or self._now_s > -math.inf:
+            for _, number, _ in self._log.forget(self._now_s - self._max_delay_s, self._now_s + self._max_delay_s):
+                self.refused[self._names[0][number]]["future"] += 1
+
+    def tracks(self, time: float) -> list[Track]:
+        """The tracks at `time`, from the frames stamped at or before it. A later time is a forecast."""
+        if not self._log.oldest_s <= time < MAX_TIME_S:
+            raise UserError(f"can't give tracks at {time}; read them within {self._max_delay_s} s of the newest frame")
+        rows, names = self._log.report(float(time)), self._names
+        return [Track(rows, index, names) for index in range(len(rows))]
