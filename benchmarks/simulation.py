@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from common.observations import Array
+from common.observations import Array, pack_objects
 from common.site import Site
+from fusion_server.core.engine import Frame, admit
 from sigmatrack.truth import Poses
 
 CAMERA_HEIGHT_M = 10.0
@@ -42,6 +43,8 @@ class Hall:
     persistent: float = 0.0  # the share of the variance that a camera keeps for an object
     missed: float = 0.0
     clutter: float = 0.0  # false detections a frame
+    swerves: float = 0.0  # sudden stops and turns, per object and second
+    blocked: float = 0.0  # the share of the time that furniture hides an object from all cameras but the nearest
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -73,6 +76,10 @@ class Hall:
             wall = (1.2 - position).clip(0) - (1.2 - self.extent_m + position).clip(0)
             velocity += (4 * wall - velocity / self.steady_s) * dt
             velocity += rng.normal(0, self.speed * np.sqrt(2 * dt / self.steady_s), position.shape)
+            if self.swerves:
+                sudden = rng.random((self.objects, 1)) < self.swerves * dt
+                moving = rng.random((self.objects, 1)) < 0.7
+                velocity = np.where(sudden, moving * rng.normal(0, self.speed, position.shape), velocity)
             position = position + velocity * dt
         return paths
 
@@ -97,6 +104,8 @@ class Hall:
             ):
                 true = self.positions(time_s, nearby)
                 seen = (np.abs(true - spot).max(axis=1) < self.spacing_m) & (rng.random(len(true)) >= self.missed)
+                behind = np.sin(time_s + nearby) > np.cos(np.pi * self.blocked)
+                seen &= ~behind | (np.abs(true - spot).max(axis=1) < self.spacing_m / 2)
                 false = spot + rng.uniform(-self.spacing_m, self.spacing_m, (rng.poisson(self.clutter), 2))
                 true = np.concatenate([true[seen], false])
                 noise = rng.normal(size=true.shape) * np.sqrt(1 - self.persistent)
@@ -107,3 +116,11 @@ class Hall:
                 means = true + (factor @ noise[..., None])[..., 0]
                 frames.append(SimulatedFrame(name, float(time_s), means, factor @ factor.swapaxes(1, 2)))
         return sorted(frames, key=lambda frame: frame.time_s)
+
+    def admitted(self, frames: list[SimulatedFrame] | None = None) -> list[Frame]:
+        """Those frames, or the given ones, as the core takes them."""
+        numbers = {name: number for number, name in enumerate(self.cameras)}
+        return [
+            Frame(time_s, numbers[camera], admit(pack_objects(means, covariances), kinds=1))
+            for camera, time_s, means, covariances in frames or self.frames()
+        ]

@@ -10,12 +10,15 @@ from common.schema import Schema
 
 
 class Noise(Schema):
-    """How one kind moves, and how its observations err. The last three are multiples of the stated covariance."""
+    """How one kind moves, and how its observations err.
+
+    A track's covariance is `white` times the filter's, plus `persistent` times that of one round's observations.
+    """
 
     acceleration: Optional[PositiveFloat] = None  # m^2/s^3; higher follows turns sooner and jitters more
-    scale: PositiveFloat = 1.0  # the whole error, for deciding which detection is whose
-    white: PositiveFloat = 1.0  # the part that is fresh in each frame, and averages away
-    persistent: NonNegativeFloat = 0.0  # the part that doesn't
+    scale: PositiveFloat = 1.0  # the factor on stated covariances, in association and in the filter
+    white: PositiveFloat = 1.0
+    persistent: NonNegativeFloat = 0.0
 
 
 class TrackerSettings(Schema):

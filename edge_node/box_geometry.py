@@ -21,22 +21,21 @@ MAX_COVER_PAIRS = 1 << 20
 
 
 class BoxNoise(NamedTuple):
-    """How detectors' boxes err. Deviations are shares of the body's apparent height or width."""
+    """How detectors' boxes err. `benchmarks/tune.py` searches these on the development sets."""
 
-    bottom: float = 0.0247
-    top: float = 0.0886
-    width: float = 0.401
-    centre: float = 0.129
+    bottom: float = 0.0247  # deviation of the bottom edge, in body heights
+    top: float = 0.0886  # and of the top edge, which takes in that heights differ
+    width: float = 0.401  # deviation of the log of the width
+    centre: float = 0.129  # deviation of the centre, in body widths
+    covered_centre: float = 1.91  # the factor on that where a nearer box covers the feet
     cut_in_the_open: float = 0.00185  # that a box ends above the feet although nothing is seen to cover them
-    cut_when_covered: float = 0.0347
+    cut_when_covered: float = 0.0347  # and where a nearer box does
+    narrow: float = 0.946  # a box's width over the body's
+    shrink: float = 0.417  # how much narrower the box of a part of the body is
+    foot: float = 0.541  # an upright body's radius at the floor, as a share of its widest
+    head: float = 0.347  # and at the top
+    depth: float = 0.708  # the factor on the variance along the line of sight
     implausible: float = 0.0779  # the likelihood at which a box's score is halved
-    foot: float = 0.541
-    narrow: float = 0.946
-    covered_centre: float = 1.91
-    peak: float = 1.02
-    shrink: float = 0.417
-    depth: float = 0.708
-    head: float = 0.347
 
 
 def _normal(residual: Array, deviation: Array | float) -> Array:
@@ -136,8 +135,7 @@ class BoxGeometry:
         fit = likelihood.sum(axis=1) * np.log(depths[:, 1] / depths[:, 0])
         weights = likelihood + 1e-9
         weights /= weights.sum(axis=1, keepdims=True)
-        peaked = weights**noise.peak
-        means = np.einsum("nd,ndi->ni", peaked / peaked.sum(axis=1, keepdims=True), positions)
+        means = np.einsum("nd,ndi->ni", weights, positions)
         spread = positions - means[:, None]
         covariances = (spread * weights[..., None]).transpose(0, 2, 1) @ spread * noise.depth
         blur = 2 * self._radius * noise.centre * (1 + at_side + (noise.covered_centre - 1) * covered)

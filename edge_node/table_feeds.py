@@ -49,7 +49,7 @@ class BoxFeed:
         path, kind = site.path(config.source), config.kind or site.kinds[0]
         if kind not in site.objects or (config.kind is None and len(site.kinds) > 1):
             raise UserError(f"camera {name!r}: say what its boxes show, with kind = one of {', '.join(site.kinds)}")
-        self._kind, self._geometry = site.kinds.index(kind), BoxGeometry(Camera(site, name), site.objects[kind])
+        self._kind, self.geometry = site.kinds.index(kind), BoxGeometry(Camera(site, name), site.objects[kind])
         self._clock = FrameClock(path, config.fps)
         if not (self._clock.listed or config.fps):
             raise UserError(f"camera {name!r}: boxes have no times; give the camera an fps, or add a times file")
@@ -83,7 +83,7 @@ class BoxFeed:
                 total += len(block[number])
         boxes = np.concatenate(list(block.values()))
         covered = np.concatenate([covered_shares(frame[:, :4]) for frame in block.values()])
-        usable, means, covariances, plausibility = self._geometry.locate(boxes[:, :4], covered)
+        usable, means, covariances, plausibility = self.geometry.locate(boxes[:, :4], covered)
         objects = pack_objects(means, covariances, boxes[usable, 4] * plausibility, self._kind)
         ends = np.cumsum(usable)[np.cumsum([len(frame) for frame in block.values()]) - 1]
         return dict(zip(block, np.split(objects, ends[:-1])))

@@ -7,6 +7,7 @@ second OpenCV.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.spatial.distance import cdist
 from common.observations import Array
 from common.site import Site
 from fusion_server.core import report as col
+from fusion_server.core.engine import Engine, Frame
 from sigmatrack.truth import Poses, by_instant
 
 CHI2_95 = 5.991
@@ -35,6 +37,17 @@ class Matches(NamedTuple):
     errors_m: Array  # (n, 2)
     covariances_m2: Array  # (n, 2, 2)
     instants: list[Instant]
+
+
+def reports_at(engine: Engine, frames: Sequence[Frame], times_s: Array) -> list[Array]:
+    """Run the engine through frames in time order, and read it at each of the rising `times_s`."""
+    index, reports = 0, []
+    for time_s in times_s.tolist():
+        while index < len(frames) and frames[index].time_s <= time_s:
+            engine.step(*frames[index])
+            index += 1
+        reports.append(engine.report(time_s))
+    return reports
 
 
 def match(site: Site, poses: Poses, reports: list[Array], radius_m: float) -> Matches:

@@ -13,6 +13,7 @@ import numpy as np
 from common.observations import Array
 from fusion_server.core import report as col
 from fusion_server.core.engine import Engine, Frame
+from fusion_server.core.priors import Priors
 from sigmatrack.recording import Span
 from sigmatrack.sampling import Sink, check_rate, tick_at_or_after
 
@@ -36,14 +37,20 @@ def _history(engine: Engine, frames: Iterable[Frame]) -> tuple[Array, Array, Arr
     return np.concatenate(times), np.concatenate(records), np.concatenate(cameras)
 
 
-def _smooth(times: Array, records: Array) -> tuple[Array, Array]:
+def _noise(dt: Array) -> Array:
+    """The process noise (n, 4, 4) of unit density over times (n, 1, 1)."""
+    return np.kron(np.block([[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]]), np.eye(2))
+
+
+def _smooth(times: Array, records: Array, swerve: float) -> tuple[Array, Array]:
     """Means (n, 4) and covariances (n, 4, 4) of one unbroken track, given all of it."""
     x = np.hstack([records["p"], records["v"]])
     A, B, C = (records[block].reshape(-1, 2, 2) for block in "ABC")
     P = np.block([[A, B], [B.swapaxes(1, 2), C]])
     dt = np.diff(times)[:, None, None]
     F = np.eye(4) + dt * np.eye(4, k=2)
-    Q = records["q"][1:, None, None] * np.kron(np.block([[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]]), np.eye(2))
+    span = records["swerved"][1:, None, None]  # a swerve is as much noise as a velocity of deviation `swerve`
+    Q = records["q"][1:, None, None] * _noise(dt) + swerve**2 / np.maximum(span, 1e-9) * _noise(span)
     x_next, P_next = (F @ x[:-1, :, None])[..., 0], F @ P[:-1] @ F.swapaxes(1, 2) + Q
     G = np.linalg.solve(P_next, F @ P[:-1]).swapaxes(1, 2)
     for k in range(len(x) - 2, -1, -1):
@@ -89,9 +96,10 @@ def track(engine: Engine, frames: Iterable[Frame], span: Span, rate: float, sink
         pieces.sort(key=lambda rows: times[rows[0]])
         ends = [times[rows[0]] for rows in pieces[1:]] + [np.inf]
         pieces = [kept for rows, end in zip(pieces, ends, strict=True) if len(kept := rows[times[rows] < end])]
-        x, P = (np.concatenate(part) for part in zip(*(_smooth(times[r], records[r]) for r in pieces), strict=True))
         rows = np.concatenate(pieces)
         kind = engine.state.kinds[records["kind"][rows[0]]]
+        smoothed = [_smooth(times[piece], records[piece], Priors().swerve * kind["speed"]) for piece in pieces]
+        x, P = (np.concatenate(part) for part in zip(*smoothed, strict=True))
         covariances = kind["white"] * P[:, :2, :2].reshape(-1, 4) + kind["persistent"] * records["fused"][rows]
         for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(times[rows]) > 2 * coast_s) + 1):
             part = rows[run]

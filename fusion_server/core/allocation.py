@@ -49,8 +49,8 @@ def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> Stat
     for kind, name in zip(state.kinds, site.kinds, strict=True):
         size, noise = site.objects[name], settings.noise_of(name)
         kind["length"], kind["height"] = (size.length + size.width) / 2, size.height
-        kind["speed"] = priors.speed * max(1.0, size.length / PERSON_M)
-        kind["acceleration"] = noise.acceleration or 0.5 * kind["speed"] ** 2
+        kind["width"], kind["speed"] = min(size.length, size.width), max(1.0, size.length / PERSON_M) ** 0.75
+        kind["acceleration"] = noise.acceleration or 0.1 * kind["speed"] ** 2
         kind["white"], kind["persistent"], kind["scale"] = noise.white, noise.persistent, noise.scale
     state.cameras["time"], state.cameras["misses"], state.cameras["occlusion"] = (
         -np.inf,

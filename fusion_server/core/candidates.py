@@ -9,9 +9,10 @@ from fusion_server.core.jit import Record, kernel
 from fusion_server.core.kalman import predict
 from fusion_server.core.matrix import ZERO, add, apply, inverse, moved, scaled, trace
 from fusion_server.core.state import State, gaussian, mat, put_mat, put_vec, vec
+from fusion_server.core.views import hidden
 from fusion_server.core.visibility import frame_candidate, occlude
 
-UNEXPECTED = 0.1  # the chance of a detection from a camera that has no reason to see the track
+UNCHARTED = 0.3  # how visible a track is to an uncalibrated camera that has seen it, where it has seen no other
 
 
 @kernel
@@ -28,13 +29,13 @@ def _describe(state: State, number: int, index: int, candidate: Record) -> None:
             candidate.slot = slot
         elif view.round == head.round:
             information, pull = add(information, mat(view.W)), moved(pull, vec(view.pull), 1.0)
-            odds *= view.evidence
+            odds = min(odds * view.evidence, 1e100)
             candidate.witnesses += view.weight > 0.5
     if trace(information) > 0:
         A = inverse(add(inverse(A), information))
         p = moved(p, apply(A, pull), 1.0)
         A = add(A, scaled(C, (head.newest - head.time) ** 2))  # the other frames were not taken at this instant
-    candidate.existence = odds / (1 + odds)
+    candidate.existence = min(odds / (1 + odds), 1 - 1e-9)
     put_vec(candidate.p, p)
     put_mat(candidate.A, A)
 
@@ -67,11 +68,15 @@ def gather(state: State, number: int) -> int:
         if camera.calibrated:
             frame_candidate(camera, kind, candidate)
         else:
-            candidate.visible = 1.0 if grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)) else 0.3
+            candidate.visible = 1.0 if grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)) else UNCHARTED
         if candidate.slot < 0 and not grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)):
             candidate.visible = 0.0
         candidate.covered = 0.0
         count += 1
     if camera.calibrated and count > 1:
         occlude(state, count)
+    for index in range(count):
+        candidate = state.candidates[index]
+        clear = (1 - hidden(state, number, candidate.track, candidate.slot)) * (1 - camera.occlusion * candidate.covered)
+        candidate.detectable = head.detection * candidate.visible * clear
     return count

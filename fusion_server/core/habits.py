@@ -7,7 +7,7 @@ from fusion_server.core.matrix import Mat, Vec, add, eye, moved, outer, scaled
 from fusion_server.core.state import State, mat, put_mat, put_vec, vec
 
 MEMORY_S = 1800.0  # the map is halved whenever it holds this much time
-SPILL = 0.25  # of an event counts for each neighbouring cell
+SPILL = 0.2  # of an event counts for each neighbouring cell
 
 
 @kernel
@@ -27,13 +27,12 @@ def _habit(state: State, kind: int, p: Vec) -> Record:
 @kernel
 def note(state: State, kind: int, p: Vec, births: float, v: Vec, deaths: float) -> None:
     """Count an object that appeared at p with velocity v, or one that vanished there."""
-    head = state.head[0]
     row, column = _cell(state, p)
     for i in range(max(row - 1, 0), min(row + 2, state.habits.shape[1])):
         for j in range(max(column - 1, 0), min(column + 2, state.habits.shape[2])):
             habit, share = (
                 state.habits[kind, i, j],
-                (1.0 if i == row else head.spill) * (1.0 if j == column else head.spill),
+                (1.0 if i == row else SPILL) * (1.0 if j == column else SPILL),
             )
             habit.births += share * births
             habit.deaths += share * deaths
@@ -67,7 +66,7 @@ def birth_velocity(state: State, kind: int, p: Vec) -> tuple[Vec, Mat]:
     habit, weight = _habit(state, kind, p), state.head[0].habit_doubt
     share = 1 / (habit.births + weight)
     mean = moved((0.0, 0.0), vec(habit.velocity), share)
-    squares = scaled(add(mat(habit.squares), eye(weight * state.kinds[kind].speed ** 2)), share)
+    squares = scaled(add(mat(habit.squares), eye(weight * (state.head[0].speed * state.kinds[kind].speed) ** 2)), share)
     return mean, add(squares, scaled(outer(mean), -1.0))
 
 

@@ -1,10 +1,16 @@
-"""What the tracker learns of a site's noise while it runs, without truth."""
+"""What the tracker learns of a site's noise while it runs, without truth.
+
+- Innovations that are large, or that point the same way round after round, raise the acceleration noise.
+- Their mean size tells how much of the observations' error is fresh in each round, and so averages away.
+- The cameras' disagreement within a round tells how large the whole error is. What is not fresh persists.
+"""
 
 from __future__ import annotations
 
 import math
 
 from fusion_server.core.jit import Record, kernel
+from fusion_server.core.kalman import predict
 from fusion_server.core.matrix import (
     ZERO,
     Mat,
@@ -14,14 +20,18 @@ from fusion_server.core.matrix import (
     determinant,
     dot,
     inverse,
+    mahalanobis,
     moved,
     product,
     scaled,
     trace,
 )
-from fusion_server.core.state import State, mat, put_mat, put_vec, vec
+from fusion_server.core.state import State, gaussian, mat, put_mat, put_vec, vec
 
 MEMORY = 3000.0  # samples
+WILD = 8.0  # no sample counts as more than this many times its expected size
+MOST_AGILITY = 5.0
+MOST_SCALE = 25.0
 
 
 @kernel
@@ -38,48 +48,57 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 @kernel
+def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
+    """From the views' scatter around `y`, their fused innovation at `dt` into the round."""
+    head, track = state.head[0], state.tracks[index]
+    kind, scatter, expected = state.kinds[track.kind], 0.0, -2.0
+    for slot in range(track.views):
+        view = state.views[index, slot]
+        if view.round == head.round and view.weight > 0.5:
+            own = moved(vec(view.z), moved(vec(track.p), vec(track.v), view.time - head.time), -1.0)
+            scatter += mahalanobis(moved(own, y, -1.0), mat(view.R))
+            expected += 2 + trace(product(mat(view.W), mat(track.C))) * (view.time - head.time - dt) ** 2
+    kind.scale_samples = min(kind.scale_samples + 1, MEMORY)
+    kind.scale *= math.exp((min(head.caution * scatter / expected, WILD) - 1) / (30 + kind.scale_samples))
+    kind.scale = _clip(kind.scale, head.least_scale, MOST_SCALE)
+
+
+@kernel
+def _learn_motion(head: Record, kind: Record, size: float, persistence: float) -> None:
+    kind.motion_samples = min(kind.motion_samples + 1, MEMORY)
+    kind.acceleration *= math.exp(3 * (size - 1 + head.persistence * persistence) / (30 + kind.motion_samples))
+    kind.acceleration = _clip(kind.acceleration, 2e-3 * kind.speed**2, 1e3 * kind.speed**2)
+    kind.white += (size - kind.white) / (10 + kind.motion_samples)
+    kind.persistent = max(0.0, max(kind.scale / head.caution, 1.0) - kind.white * kind.scale)
+
+
+@kernel
 def learn(state: State, index: int) -> None:
     """Take in one track's views of the round that is closing, before they are filtered."""
     head, track = state.head[0], state.tracks[index]
     kind = state.kinds[track.kind]
-    information, pull, squares, cameras, delay, certain = ZERO, (0.0, 0.0), 0.0, 0.0, 0.0, True
+    information, pull, cameras, dt, certain = ZERO, (0.0, 0.0), 0, 0.0, True
     for slot in range(track.views):
         view = state.views[index, slot]
         if view.round == head.round and view.weight > 0.5:
-            W = mat(view.W)
-            information, pull = add(information, W), moved(pull, vec(view.pull), 1.0)
-            squares += dot(vec(view.pull), apply(inverse(W), vec(view.pull)))
-            cameras, delay = cameras + 1, delay + max(view.time - head.time, 0.0)
-            certain &= view.weight > 0.9 and view.time >= head.time
+            information = add(information, scaled(mat(view.W), 1 / view.trust))
+            pull = moved(pull, vec(view.pull), 1 / view.trust)
+            cameras, dt = cameras + 1, dt + max(view.time - head.time, 0.0)
+            certain &= view.weight > 0.9 and view.time >= head.time and not state.cameras[view.camera].knocked
     previous = vec(track.innovation)
     put_vec(track.innovation, (0.0, 0.0))
     if cameras == 0:
         return
-    fused = scaled(inverse(information), 1 / kind.scale)
-    put_mat(track.fused, fused)
+    F, dt = inverse(information), dt / cameras
+    put_mat(track.fused, scaled(F, 1 / kind.scale))
     if track.founder >= 0:
         return
-    y, dt = apply(inverse(information), pull), delay / cameras
-    A = add(mat(track.A), add(scaled(mat(track.B), 2 * dt), scaled(mat(track.C), dt * dt)))
-    u = _whitened(y, add((A[0], (A[1] + A[2]) / 2, (A[1] + A[2]) / 2, A[3]), scaled(fused, kind.scale)))
+    y = apply(F, pull)
+    u = _whitened(y, add(predict(gaussian(track), dt, track.q)[2], F))
     put_vec(track.innovation, u)
-    size, persistence = min(dot(u, u) / 2, 8.0) - 1, _clip(dot(u, previous) / 2, -6.0, 6.0)
-    track.agility = _clip(track.agility + head.manoeuvre * persistence, 0.0, 5.0)
-    if not (head.learn and track.named and certain):
-        return
-    kind.motion_samples = min(kind.motion_samples + 1, MEMORY)
-    rate = head.rate * 3 / (30 + kind.motion_samples)
-    kind.acceleration *= math.exp(rate * (size + head.min_white * persistence))
-    kind.acceleration = _clip(kind.acceleration, 1e-3 * kind.speed**2, 1e3 * kind.speed**2)
-    kind.white += (size + 1 - kind.white) / (10 + kind.motion_samples)
-    if cameras > 1:
-        expected = 2 * (cameras - 1)
-        for slot in range(track.views):
-            view = state.views[index, slot]
-            if view.round == head.round and view.weight > 0.5:
-                expected += trace(product(mat(view.W), mat(track.C))) * (view.time - head.time - dt) ** 2
-        kind.scale_samples = min(kind.scale_samples + 1, MEMORY)
-        disagreement = (squares - dot(y, pull)) / expected
-        kind.scale *= math.exp(head.rate * (min(disagreement * head.caution, 8.0) - 1) / (30 + kind.scale_samples))
-        kind.scale = _clip(kind.scale, head.min_scale, 25.0)
-    kind.persistent = max(0.0, max(kind.scale / head.caution, 1.0) - kind.white * kind.scale)
+    persistence = _clip(dot(u, previous) / 2, -WILD, WILD)
+    track.agility = _clip(track.agility + head.manoeuvre * persistence, 0.0, MOST_AGILITY)
+    if head.learn and track.named and certain:
+        if cameras > 1:
+            _learn_scale(state, index, y, dt)
+        _learn_motion(head, kind, min(dot(u, u) / 2, WILD), persistence)

@@ -1,6 +1,8 @@
-"""2 x 2 algebra on tuples, in nothing but + - * /. A matrix is (xx, xy, yx, yy)."""
+"""2 x 2 algebra on tuples, which compiled code keeps in registers. A matrix is (xx, xy, yx, yy)."""
 
 from __future__ import annotations
+
+import math
 
 from fusion_server.core.jit import kernel
 
@@ -87,3 +89,11 @@ def outer(v: Vec) -> Mat:
 def mahalanobis(v: Vec, covariance: Mat) -> float:
     """The squared length of v in deviations."""
     return dot(v, apply(inverse(covariance), v))
+
+
+@kernel
+def heavy_density(v: Vec, covariance: Mat) -> float:
+    """Student's t with six degrees of freedom: a Gaussian that is less surprised by outliers."""
+    area = determinant(covariance)
+    tail = 6 * area / (6 * area + dot(v, apply((covariance[3], -covariance[1], -covariance[2], covariance[0]), v)))
+    return tail * tail * tail * tail / (2 * math.pi * math.sqrt(area))

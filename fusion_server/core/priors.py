@@ -1,4 +1,7 @@
-"""What the tracker believes about every site. `benchmarks/tune.py` searches these on the development sets."""
+"""What the tracker believes about every site. `benchmarks/tune.py` searches these on the development sets.
+
+Speeds are for an object of a person's size, and grow with the object's length.
+"""
 
 from __future__ import annotations
 
@@ -7,46 +10,42 @@ from typing import NamedTuple
 
 class Priors(NamedTuple):
     # Detection
-    detection: float = 0.994  # that a camera reports an object in plain view
-    occlusion: float = 0.809  # the share of that lost when a nearer object covers it whole
-    hidden: float = 0.0106  # that something unknown, such as furniture, blocks a view
-    hidden_s: float = 0.0512  # how long that lasts
-    clutter: float = 0.000796  # false detections of score 1, per m^2 and frame
-    doubt: float = 0.0487  # and how many more for each unit of odds against the score
-    duplicate: float = 0.109  # that an object gives a second detection
+    detection: float = 0.994  # that a camera reports an object in plain view, if nothing blocks it
+    hidden: float = 0.02  # that something unknown, such as furniture, does; each camera learns its own
+    least_hidden: float = 0.0055  # but never below this
+    hidden_s: float = 0.1  # how long that lasts
+    occlusion: float = 0.8  # that an object wholly behind another is missed; each camera learns its own
+    clutter: float = 0.0008  # false detections of score 1, per m^2 and frame
+    doubt: float = 0.05  # and how many more for each unit of odds against the score
+    duplicate: float = 0.11  # that an object gives a second detection
     # Existence
-    birth: float = 3.77e-05  # new objects per m^2 and frame
-    evidence_s: float = 0.122  # a camera's frames this far apart are independent evidence
-    most_evidence: float = 23.2  # log odds that one such frame can give
-    most_certain: float = 8.86  # log odds
+    birth: float = 4e-05  # new objects per m^2 and frame, before any have been seen to appear
+    evidence_s: float = 0.13  # a camera's frames this far apart are independent evidence
+    most_certain: float = 8.9  # log odds
+    # Habits
+    cell: float = 10.0  # the side of the map's cells, in object lengths
+    habit_birth: float = 0.45  # the trust in the births that were counted
+    habit_death: float = 0.6  # and in the deaths
+    habit_doubt: float = 2.0  # how many births `speed` is worth
     # Motion
-    speed: float = 0.367  # deviation of a new object's velocity in m/s, at a person's size
-    manoeuvre: float = 0.229  # how fast a run of like innovations raises one track's acceleration noise
-    manoeuvre_s: float = 10.1  # how long that lasts
-    # Association
-    outlier: float = 8.85  # squared deviations beyond which an observation loses weight
-    passes: float = 2.0  # over a round's frames, after the first
-    sharpness: float = 3.11
-    spread: float = 2.2
-    ambiguity: float = 1.18
+    speed: float = 0.5  # deviation of a new object's velocity, m/s
+    persistence: float = 1.5  # how much a run of like innovations raises the kind's acceleration noise
+    manoeuvre: float = 0.23  # and the one track's
+    manoeuvre_s: float = 6.0  # how long the latter lasts
+    swerves: float = 0.05  # sudden changes of velocity a second
+    swerve: float = 1.3  # their deviation, m/s
+    # Observations
+    caution: float = 1.4  # association takes their errors as this many times what cameras' disagreement shows
+    least_scale: float = 0.41  # and as at least this share of what they state
+    outlier: float = 9.0  # squared deviations beyond which one loses weight
+    spread: float = 2.2  # the weight of the scatter between detections that could each be a track's
+    # Bias, as prior deviations
+    bias_shift: float = 0.1  # object lengths
+    bias_along: float = 0.85  # object lengths, along the line of sight
+    bias_angle: float = 0.012  # radians
+    bias_leak: float = 0.05  # one over the number of independent observations that it rests on
+    bias_memory: float = 500.0  # observations
     # Recovery
-    wander: float = 0.0682  # m^2/s by which a lost object's position spreads
-    carry_s: float = 3.12  # how long it is taken to keep its velocity
-    recovery: float = 0.00968  # the density per m^2 that a new track must reach there to be the same object
-    recovery_unseen: float = 0.01
-    spill: float = 0.167
-    cell: float = 26.0
-    habit_birth: float = 0.446
-    habit_death: float = 0.594
-    habit_doubt: float = 2.15
-    least_misses: float = 0.00553
-    bias_shift: float = 0.105
-    bias_angle: float = 0.0301
-    bias_along: float = 0.877
-    bias_memory: float = 464.0
-    bias_leak: float = 0.0471
-    caution: float = 1.41
-    lose: float = -4.0
-    rate: float = 1.0
-    min_white: float = 0.947
-    min_scale: float = 0.412
+    wander: float = 0.02  # m^2/s by which a lost object's position spreads
+    carry_s: float = 3.0  # how long it is taken to keep its velocity
+    recovery: float = 0.01  # the density per m^2 that a new track must reach there to be the same object

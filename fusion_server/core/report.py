@@ -24,7 +24,7 @@ def report(state: State, time: float, rows: Array) -> int:
         track = state.tracks[index]
         if track.lost or not track.named:
             continue
-        estimate, since, odds, seen = filtered(state, index)
+        estimate, since, odds, seen, _ = filtered(state, index)
         odds = aged(head, odds, seen, head.time, max(time, head.time))
         if odds < 1:
             continue

@@ -10,111 +10,78 @@ import math
 
 from common.observations import Array
 from fusion_server.core import grid, habits
-from fusion_server.core.association import LATE_S, associate
+from fusion_server.core.association import associate
 from fusion_server.core.bias import corrected
-from fusion_server.core.estimate import aged, filtered
-from fusion_server.core.jit import Record, kernel
+from fusion_server.core.births import name_tracks
+from fusion_server.core.estimate import aged, filtered, swerve_odds, swerve_span
+from fusion_server.core.jit import kernel
 from fusion_server.core.kalman import predict
 from fusion_server.core.learning import learn
-from fusion_server.core.recovery import name_tracks
-from fusion_server.core.state import State, gaussian, mat, put_gaussian, put_mat, put_vec, vec
+from fusion_server.core.state import State, gaussian, put_gaussian, put_mat, put_vec, vec
+from fusion_server.core.views import LATE_S, close_views
 
 ROUND_S = 0.11  # the longest that a round stays open
 HEARD_S = 1.1  # a round doesn't wait for a camera that was silent this long
-VIEW_S = 3.0  # a camera that has not spoken of a track this long gives up its slot
+MATURE_S = 0.9  # a track of this age has a velocity, and was no passing false detection
+LOST_ODDS = 0.018  # a track is dropped below these
+UNNAMED_LOST_ODDS = 0.002  # but a new one may start lower
 IDS_PER_SECOND = 1 << 20  # for all cameras together; Unix times then give ids that a double holds exactly
 
 
 @kernel
 def _open(state: State, time: float) -> None:
     head = state.head[0]
-    time = max(time, head.time)
     if head.round == 0:
-        head.started = head.time = time
+        head.started = head.time = head.opened = time
+    time = max(time, head.time)
     dt = time - head.time
-    habits.pass_time(state, min(dt, HEARD_S))
+    habits.pass_time(state, min(time - head.opened, HEARD_S))
     for index in range(head.tracks):
         track = state.tracks[index]
         if not track.lost:
             track.q = state.kinds[track.kind].acceleration * math.exp(track.agility)
-            track.agility /= 1 + dt / head.manoeuvre_s
             put_gaussian(track, predict(gaussian(track), min(dt, 10 * head.coast_s), track.q))
             track.odds = aged(head, track.odds, track.seen, head.time, time)
             if track.named and track.seen > head.time - LATE_S:
-                staying = habits.survival(state, track, min(dt, HEARD_S))
+                staying = habits.survival(state, track, min(time - head.opened, HEARD_S))
                 track.odds *= staying / (1 + track.odds * (1 - staying))
+            track.agility /= 1 + (time - head.opened) / head.manoeuvre_s
             track.lost = track.odds < 1e-4
         state.floor.points[index, 0], state.floor.points[index, 1] = vec(track.p)
     grid.build(state.floor, head.tracks)
     head.round += 1
-    head.time, head.newest, head.indexed, head.detections, head.expected = time, time, head.tracks, 0, 0
+    head.time = head.newest = head.opened = time
+    head.indexed, head.detections, head.expected = head.tracks, 0, 0
     for number in range(len(state.cameras)):
         head.expected += state.cameras[number].time > time - HEARD_S or head.round == 1
 
 
 @kernel
-def _learn_misses(head: Record, camera: Record, view: Record) -> None:
-    camera.samples = min(camera.samples + 1, 300.0)
-    rate, missed = 1 / (camera.samples + 20), 1.0 * (view.weight < 0.5)
-    error = missed - 1 + (1 - camera.misses) * (1 - camera.occlusion * view.covered)
-    camera.misses = min(max(camera.misses + rate * error * (1 - view.covered) ** 2, head.least_misses), 0.95)
-    camera.occlusion = min(max(camera.occlusion + 4 * rate * error * view.covered, 0.0), 0.95)
-
-
-@kernel
-def _review_views(state: State, index: int) -> None:
-    """Update what a track's cameras are believed to see, and free the slots of those that fell silent."""
+def _take_round_in(state: State, index: int) -> None:
     head, track = state.head[0], state.tracks[index]
-    kept = supporters = 0
-    for slot in range(track.views):
-        supporters += state.views[index, slot].round == head.round and state.views[index, slot].weight > 0.5
-    for slot in range(track.views):
-        view = state.views[index, slot]
-        camera = state.cameras[view.camera]
-        if view.round == head.round:
-            if track.named and track.seen >= head.time and view.visible > 0.8 and supporters - (view.weight > 0.5) > 0:
-                _learn_misses(head, camera, view)
-            view.hidden = (1 - view.weight) * min(view.hidden / (1 - view.detectable), 1.0)
-            if view.weight > 0.5:
-                view.seen = view.time
-                if track.named:
-                    put_mat(camera.reach, grid.union(mat(camera.reach), grid.around(vec(view.z), 0.0)))
-        spoke = view.time if view.detectable > 0.02 else view.seen
-        if spoke > head.time - VIEW_S:
-            if kept < slot:
-                state.views[index, kept] = view
-            kept += 1
-    track.views = kept
+    estimate, time, odds, seen, alarm = filtered(state, index)
+    learn(state, index)
+    track.swerved = swerve_span(track, head.time) if alarm > 1 else 0.0
+    if seen > track.seen or track.founder >= 0:
+        put_vec(track.last_p, estimate[0])
+        put_vec(track.last_v, estimate[1])
+        suspected = swerve_odds(head, track) - track.alarm < alarm <= 1
+        track.alarm, track.calm = (alarm, track.calm) if suspected else (0.0, seen)
+    if track.founder >= 0:
+        put_vec(track.first_p, estimate[0])
+    elif track.named and not track.noted and seen > track.born + MATURE_S:
+        track.noted = 1
+        habits.note(state, track.kind, vec(track.first_p), 1.0, estimate[1], 0.0)
+    put_gaussian(track, predict(estimate, head.newest - time, track.q))
+    track.odds = aged(head, min(odds, math.exp(head.most_certain)), seen, head.time, head.newest)
+    track.lost = track.odds < (LOST_ODDS if track.named else UNNAMED_LOST_ODDS)
+    track.seen, track.founder = seen, -1
+    close_views(state, index)
 
 
 @kernel
-def _close(state: State) -> None:
-    head = state.head[0]
-    if head.frames > 1:
-        for remaining in range(int(head.passes) - 1, -1, -1):
-            for frame in range(head.frames):
-                associate(state, state.order[frame], remaining == 0)
-    for index in range(head.tracks):
-        track = state.tracks[index]
-        if track.lost:
-            continue
-        estimate, time, odds, seen = filtered(state, index)
-        learn(state, index)
-        if seen > track.seen or track.founder >= 0:
-            put_vec(track.last_p, estimate[0])
-            put_vec(track.last_v, estimate[1])
-        if track.founder >= 0:
-            put_vec(track.first_p, estimate[0])
-        elif track.named and not track.noted and seen > track.born + 0.9:
-            track.noted = 1
-            habits.note(state, track.kind, vec(track.first_p), 1.0, estimate[1], 0.0)
-        put_gaussian(track, predict(estimate, head.newest - time, track.q))
-        odds = aged(head, min(odds, math.exp(head.most_certain)), seen, head.time, head.newest)
-        track.odds, track.seen, track.founder = odds, seen, -1
-        track.lost = odds < math.exp(head.lose)
-        _review_views(state, index)
-    name_tracks(state)
-    kept = 0
+def _drop_lost(state: State) -> None:
+    head, kept = state.head[0], 0
     for index in range(head.tracks):
         track = state.tracks[index]
         if not track.lost or (track.named and track.seen > head.newest - head.recover_s):
@@ -125,42 +92,58 @@ def _close(state: State) -> None:
             kept += 1
         elif track.named and track.noted:
             habits.note(state, track.kind, vec(track.last_p), 0.0, (0.0, 0.0), 1.0)
-    head.tracks, head.frames, head.time = kept, 0, head.newest
+    head.tracks = kept
 
 
 @kernel
-def step(state: State, number: int, time: float, rows: Array) -> int:
-    """Take one frame of valid rows. Returns the number of tracks, or -1 with nothing done if the arrays lack room."""
+def _close(state: State) -> None:
+    head = state.head[0]
+    for repeat in range(2 if head.frames > 1 else 0):
+        for frame in range(head.frames):
+            if repeat == 1 or state.cameras[state.order[frame]].contested:
+                associate(state, state.order[frame], repeat == 1)
+    for index in range(head.tracks):
+        if not state.tracks[index].lost:
+            _take_round_in(state, index)
+    name_tracks(state)
+    _drop_lost(state)
+    head.frames, head.time = 0, head.newest
+
+
+@kernel
+def _add_frame(state: State, number: int, time: float, rows: Array) -> None:
     head, camera = state.head[0], state.cameras[number]
-    # Each detection of a round can found one track, in whichever pass.
-    pending = head.detections if head.frames else 0
-    if head.tracks + pending + 2 * len(rows) > len(state.tracks):
-        return -1
-    if head.frames and (camera.round == head.round or time > head.time + ROUND_S):
-        _close(state)
-    if not head.frames:
-        _open(state, time)
-    if camera.time <= head.time - HEARD_S and head.round > 1:
-        head.expected += 1
+    head.expected += camera.time <= head.time - HEARD_S and head.round > 1
     camera.interval = min(time - camera.time, 1.0) if camera.time > -math.inf else LATE_S
     camera.serial = max(camera.serial + camera.count, int(time * (IDS_PER_SECOND // len(state.cameras))))
     camera.time, camera.round, camera.first, camera.count = time, head.round, head.detections, len(rows)
     for row in range(len(rows)):
         detection = state.detections[camera.first + row]
+        detection.score, detection.kind, detection.bore, detection.corroborated = rows[row, 5], int(rows[row, 6]), -1, 0
         z, R = (rows[row, 0], rows[row, 1]), (rows[row, 2], rows[row, 3], rows[row, 3], rows[row, 4])
         put_vec(detection.stated_z, z)
         put_mat(detection.stated_R, R)
-        z, R = corrected(head, camera, state.kinds[int(rows[row, 6])].length, z, R)
+        z, R = corrected(head, camera, state.kinds[detection.kind].length, z, R)
         put_vec(detection.z, z)
         put_mat(detection.R, R)
-        detection.corroborated = 0
-        detection.score, detection.kind, detection.bore = rows[row, 5], int(rows[row, 6]), -1
-        detection.birth = habits.birth_density(
-            state, detection.kind, vec(detection.z), max(camera.interval, head.evidence_s)
-        )
+        detection.birth = habits.birth_density(state, detection.kind, z, max(camera.interval, head.evidence_s))
     state.order[head.frames] = number
     head.frames, head.detections, head.newest = head.frames + 1, head.detections + len(rows), max(head.newest, time)
-    associate(state, number, head.passes < 0)
+
+
+@kernel
+def step(state: State, number: int, time: float, rows: Array) -> int:
+    """Take one frame of admitted rows. Returns the number of tracks, or -1 with nothing done if there is no room."""
+    head = state.head[0]
+    # Each detection of a round can found one track, in whichever pass.
+    if head.tracks + (head.detections if head.frames else 0) + len(rows) > len(state.tracks):
+        return -1
+    if head.frames and (state.cameras[number].round == head.round or time > head.time + ROUND_S):
+        _close(state)
+    if not head.frames:
+        _open(state, time)
+    _add_frame(state, number, time, rows)
+    associate(state, number, head.frames < 0)  # never final; a literal False would be compiled as a second version
     if head.frames >= head.expected:
         _close(state)
     return head.tracks

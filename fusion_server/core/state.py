@@ -30,31 +30,35 @@ HEAD = _record(
     " indexed"  # tracks in the floor grid; later ones were born in this round
     " round frames detections"  # the open round's number, and what it holds
     " expected",  # cameras heard lately, whose frames complete a round
-    real="time"  # of the round's first frame; every track is predicted to it
-    " newest started coast_s recover_s learn map_cell mapped_s " + " ".join(Priors._fields),
+    real="time"  # of every track's state: the open round's first frame, or the closed one's last
+    " opened newest"  # times of the latest round's first and last frame
+    " started"  # time of the first frame of all
+    " map_cell mapped_s"  # the map of habits: the side of a cell, and the time that it covers
+    " coast_s recover_s learn " + " ".join(Priors._fields),
     vectors="map_corner",
 )
 KIND = _record(
-    real="length height speed"
-    " acceleration"  # q
-    " white"  # the share of an observation's stated covariance that is fresh in each frame
-    " scale"  # observations' true covariance over their stated one
-    " persistent"  # the share that is kept out of the averaging
+    real="length width height"  # `length` is the mean of the two sides
+    " speed"  # over a person's
+    " acceleration scale white persistent"  # see `common.settings.Noise`
     " motion_samples scale_samples"
 )
 CAMERA = _record(
     whole="calibrated round"
     " first count"  # its frame's rows in `detections`
     " serial"  # of its frame's first detection; ids come from it
+    " contested"  # whether its frame's association was in doubt
     " knocked neighbour"  # whether it is flagged, and a camera that sees the same objects
     " partner",  # the camera that is flagged with it, if nobody can say which of the two moved
     real="time interval"
     " misses"  # the share of the objects in its plain view that it does not report
     " occlusion"  # and the share of the rest that it loses when a nearer object covers them
-    " samples bias_samples audited scatter witnesses",
-    vectors="offset",  # of its recent detections from the other cameras'
-    matrices="rays"  # the picture's edges: left, top, right, bottom
-    " spread"  # the covariance that such an offset should have
+    " miss_samples bias_samples"
+    " scatter witnesses"  # recent means of the squared offset, and of the number of other cameras
+    " audited",  # the recent mean of 1, which undoes those means' start from 0
+    vectors="offset",  # the recent mean of its detections minus the other cameras'
+    matrices="spread"  # the covariance that one such offset should have
+    " rays"  # the picture's edges: left, top, right, bottom
     " reach",  # the box on the floor where it has seen tracks
     bias=(5,),
     bias_information=(5,),
@@ -65,29 +69,33 @@ TRACK = _record(
     whole="id kind views"
     " origin"  # the id that it was born with
     " named"  # it has been reported, so its id is settled
-    " lost"  # it takes no detections and waits to be recovered
+    " lost"  # it takes no detections, and waits to be recovered
     " noted"  # its birth is on the map of habits, or was none
     " founder",  # in the round of its birth, the detection that bore it; else -1
     real="odds"  # of its existence, before this round's evidence
     " born seen"
-    " agility"  # log of the factor on its kind's acceleration noise
-    " q",
+    " agility q"  # log of the factor on its kind's acceleration noise, and the result
+    " alarm calm"  # odds that it has swerved, and its last sighting before they rose
+    " swerved",  # if it was taken to have swerved in the last round, within how long
     vectors="p v first_p last_p last_v innovation",
     matrices="A B C fused",  # `fused`: the stated covariance of its last round's observations, combined
 )
-VIEW = _record(  # what one camera says of one track
+VIEW = _record(
     whole="camera round",
     real="time seen hidden detectable visible covered"
     " weight"  # that the track made a detection in this round's frame
-    " evidence",  # likelihood ratio for its existence
+    " surprise trust"  # that detection's squared deviations, and the factor on an outlier's information
+    " evidence",  # likelihood ratio for the track's existence
     vectors="z pull",  # pull = W (z - predicted position)
-    matrices="R W",  # W = weight / R
+    matrices="R W",  # W = weight trust / R
 )
 DETECTION = _record(
-    whole="kind corroborated bore",  # the track that it founded, or -1
-    real="score birth false"  # density of explanations other than a known track
-    " claimed",  # the tracks' claims on it
-    vectors="z stated_z",
+    whole="kind"
+    " corroborated"  # it went to a track that another camera saw too
+    " bore",  # the track that it founded, or -1
+    real="score birth false"  # densities of its being a new object, and of its being none
+    " claimed",  # the sum of all claims on it
+    vectors="z stated_z",  # with and without the camera's bias removed
     matrices="R stated_R",
 )
 CANDIDATE = _record(  # a track as one frame sees it, without that frame's own contribution
@@ -96,7 +104,12 @@ CANDIDATE = _record(  # a track as one frame sees it, without that frame's own c
     vectors="p",
     matrices="A box",
 )
-EDGE = _record(whole="detection", real="distance density weight claim offer share")
+EDGE = _record(  # a candidate and a detection that it may have made
+    whole="detection",
+    real="distance density weight"
+    " claim offer"  # belief propagation's messages to the detection, and from it
+    " share",  # the probability of the pair, if the track exists
+)
 HABIT = _record(real="births deaths stayed_s", vectors="velocity", matrices="squares")
 GRID = _record(whole="columns rows", real="left top cell")
 

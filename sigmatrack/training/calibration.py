@@ -13,6 +13,7 @@ from common.observations import Array
 from common.settings import Noise, TrackerSettings
 from common.site import Site
 from fusion_server.core.engine import Engine, Frame
+from fusion_server.core.priors import Priors
 from sigmatrack import scoring
 from sigmatrack.training.take import Take
 from sigmatrack.truth import Poses, by_instant
@@ -81,13 +82,7 @@ class TrackerFit:
                 self._cases.append((validation, times, validation.take.truth.at(times)))
 
     def _run(self, validation: Validation, times: Array, settings: TrackerSettings) -> list[Array]:
-        engine, frames, index, reports = Engine(validation.take.site, settings), validation.frames, 0, []
-        for time_s in times.tolist():
-            while index < len(frames) and frames[index].time_s <= time_s:
-                engine.step(*frames[index])
-                index += 1
-            reports.append(engine.report(time_s))
-        return reports
+        return scoring.reports_at(Engine(validation.take.site, settings), validation.frames, times)
 
     def _nll(self, settings: TrackerSettings, kind: str) -> Array:
         values = [np.zeros(0)]
@@ -111,7 +106,7 @@ class TrackerFit:
     def _fit_kind(self, kind: str, matches: int, typical_nll: float, advance: Callable[[], None]) -> Noise:
         def noise(logs: Array) -> Noise:
             acceleration, white, persistent = np.exp(logs).tolist()
-            return Noise(acceleration=acceleration, scale=2.0, white=white, persistent=persistent)
+            return Noise(acceleration=acceleration, scale=Priors().caution, white=white, persistent=persistent)
 
         def cost(logs: Array) -> float:
             advance()

@@ -1,0 +1,52 @@
+"""Helpers for tests of the tracker."""
+
+import numpy as np
+
+from benchmarks.simulation import SimulatedFrame
+from common.site import Site
+from fusion_server.core.engine import Engine
+from sigmatrack import Tracker, TrackerSettings, scoring
+
+ROBOT = {"length": 0.5, "width": 0.5, "height": 0.4}
+NOTHING = np.zeros((0, 2)), np.zeros((0, 2, 2))
+
+
+def plain_site(cameras=2, objects=None, side=20):
+    """Cameras without calibration, named c0, c1 and so on."""
+    tables = {f"c{number}": {} for number in range(cameras)}
+    return Site(bounds=(0, 0, side, side), objects=objects or {"robot": ROBOT}, cameras=tables)
+
+
+def watch(paths, cameras=2, seconds=6.0, fps=15, deviation=0.03, seed=0):
+    """Unsynchronised frames of `paths(time, camera)`, which gives the positions that the camera sees."""
+    rng, frames = np.random.default_rng(seed), []
+    for step in range(int(seconds * fps * cameras)):
+        time, camera = step / fps / cameras, step % cameras
+        means = np.reshape(paths(time, camera), (-1, 2)).astype(float)
+        covariances = np.tile(np.eye(2) * deviation**2, (len(means), 1, 1))
+        frames.append(SimulatedFrame(f"c{camera}", time, means + rng.normal(0, deviation, means.shape), covariances))
+    return frames
+
+
+def follow(site, frames, settings=None):
+    """(time, tracks) after every frame."""
+    tracker, seen = Tracker(site, settings), []
+    for frame in frames:
+        tracker.add(*frame)
+        seen.append((frame.time_s, tracker.tracks(frame.time_s)))
+    return seen
+
+
+def ids(seen, start=0.0, end=np.inf):
+    return {track.id for time, tracks in seen if start <= time <= end for track in tracks}
+
+
+def summary(tracks):
+    return [(t.id, *t.position, *t.velocity, *t.covariance.ravel(), t.existence, t.cameras) for t in tracks]
+
+
+def run_engine(hall, frames=None, start=2.0, settings=None):
+    """A simulated hall's figures, and the engine that made them."""
+    engine, times = Engine(hall.site, settings or TrackerSettings()), np.arange(start, hall.seconds, 0.2)
+    reports = scoring.reports_at(engine, hall.admitted(frames), times)
+    return scoring.score(hall.site, hall.poses(times), reports), engine
