@@ -28,21 +28,23 @@ from fusion_server.core.engine import Engine, Frame
 from fusion_server.core.priors import Priors
 from sigmatrack import scoring
 
-WEIGHTS = {"cmc1": 1.5, "cmc2": 1.0, "wildtrack": 5.0, "terrace-boxes": 0.5}
+WEIGHTS = {"cmc1": 1.5, "cmc2": 1.0, "wildtrack": 8.0, "terrace-boxes": 0.5}
 HALLS = {
     "white": Hall(8, seconds=15, seed=1),
     "one camera": Hall(5, 1, 1, 15, fps=10, calibrated=False, missed=0.1, clutter=0.3, seed=2),
     "clutter": Hall(12, fps=5, synchronised=True, missed=0.25, clutter=2, seed=3),
     "persistent": Hall(40, spacing_m=40, seconds=6, fps=10, persistent=0.8, seed=4),
+    "crowd": Hall(16, spacing_m=8, fps=3, synchronised=True, speed=0.6, missed=0.1, seed=12),
     "fast": Hall(8, spacing_m=40, seconds=10, fps=6, speed=2.5, seed=5),
     "swerving": Hall(6, seconds=15, speed=1.2, steady_s=100, swerves=0.3, deviations_m=(0.01, 0.02), seed=6),
     "swerving alone": Hall(5, 1, 1, 20, speed=1.2, steady_s=100, swerves=0.2, deviations_m=(0.02, 0.04), seed=7),
     "furniture": Hall(6, seconds=15, fps=10, blocked=0.25, seed=8),
     "vague": Hall(8, spacing_m=40, fps=5, seconds=40, deviations_m=(0.2, 0.4), seed=9),
+    "sluggish": Hall(8, seconds=20, fps=10, speed=0.15, seed=10),
 }
 HALL_WEIGHT = 0.5
 PROBABILITIES = {"detection", "hidden", "occlusion", "cut_in_the_open", "cut_when_covered"}
-STIFF = {"least_scale", "caution", "most_certain", "speed", "swerve", "outlier", "cell", *BoxNoise._fields}
+STIFF = {"least_scale", "caution", "most_certain", "speed", "swerve", "outlier", "lasting", "cell", *BoxNoise._fields}
 START = Priors()._asdict() | BoxNoise()._asdict()
 
 datasets: list[Dataset] = []  # filled before the workers fork
@@ -86,7 +88,7 @@ def cost(point: np.ndarray) -> float:
     total = 0.0003 * float(point @ point)
     for name, weight, tolerance, figures in runs(values(point)):
         total -= weight * (figures["hota"] + 0.3 * figures["mota"])
-        total += max(0.0, abs(figures.get("coverage95", 0) - 0.95) - tolerance)
+        total += 2 * max(0.0, abs(figures.get("coverage95", 0) - 0.95) - tolerance)
         total += 0.02 * figures.get("nll_cm", 20) * (name in HALLS)
     return total
 

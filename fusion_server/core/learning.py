@@ -2,7 +2,8 @@
 
 - Innovations that are large, or that point the same way round after round, raise the acceleration noise.
 - Their mean size tells how much of the observations' error is fresh in each round, and so averages away.
-- The cameras' disagreement within a round tells how large the whole error is. What is not fresh persists.
+- The cameras' disagreement within a round tells how large the whole error is. What is not fresh persists,
+  and so does at least the share of that disagreement which repeats from round to round.
 """
 
 from __future__ import annotations
@@ -20,7 +21,6 @@ from fusion_server.core.matrix import (
     determinant,
     dot,
     inverse,
-    mahalanobis,
     moved,
     product,
     scaled,
@@ -51,16 +51,19 @@ def _clip(value: float, low: float, high: float) -> float:
 def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
     """From the views' scatter around `y`, their fused innovation at `dt` into the round."""
     head, track = state.head[0], state.tracks[index]
-    kind, scatter, expected = state.kinds[track.kind], 0.0, -2.0
+    kind, scatter, repeated, expected = state.kinds[track.kind], 0.0, 0.0, -2.0
     for slot in range(track.views):
         view = state.views[index, slot]
         if view.round == head.round and view.weight > 0.5:
             own = moved(vec(view.z), moved(vec(track.p), vec(track.v), view.time - head.time), -1.0)
-            scatter += mahalanobis(moved(own, y, -1.0), mat(view.R))
+            residual = _whitened(moved(own, y, -1.0), mat(view.R))
+            scatter, repeated = scatter + dot(residual, residual), repeated + dot(residual, vec(view.residual))
+            put_vec(view.residual, residual)
             expected += 2 + trace(product(mat(view.W), mat(track.C))) * (view.time - head.time - dt) ** 2
     kind.scale_samples = min(kind.scale_samples + 1, MEMORY)
     kind.scale *= math.exp((min(head.caution * scatter / expected, WILD) - 1) / (30 + kind.scale_samples))
     kind.scale = _clip(kind.scale, head.least_scale, MOST_SCALE)
+    kind.repeated += (_clip(head.caution * repeated / expected, -WILD, WILD) - kind.repeated) / (30 + kind.scale_samples)
 
 
 @kernel
@@ -69,7 +72,8 @@ def _learn_motion(head: Record, kind: Record, size: float, persistence: float) -
     kind.acceleration *= math.exp(3 * (size - 1 + head.persistence * persistence) / (30 + kind.motion_samples))
     kind.acceleration = _clip(kind.acceleration, 2e-3 * kind.speed**2, 1e3 * kind.speed**2)
     kind.white += (size - kind.white) / (10 + kind.motion_samples)
-    kind.persistent = max(0.0, max(kind.scale / head.caution, 1.0) - kind.white * kind.scale)
+    whole = max(kind.scale / head.caution, 1.0)  # cameras that agree may still err together
+    kind.persistent = max(0.0, whole - kind.white * kind.scale, min(head.lasting * kind.repeated, 1.0) * whole)
 
 
 @kernel

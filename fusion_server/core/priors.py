@@ -37,6 +37,7 @@ class Priors(NamedTuple):
     # Observations
     caution: float = 1.4  # association takes their errors as this many times what cameras' disagreement shows
     least_scale: float = 0.41  # and as at least this share of what they state
+    lasting: float = 1.1  # the persistent share of an error, over the correlation that is seen of it
     outlier: float = 9.0  # squared deviations beyond which one loses weight
     spread: float = 2.2  # the weight of the scatter between detections that could each be a track's
     # Bias, as prior deviations

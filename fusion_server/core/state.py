@@ -41,6 +41,7 @@ KIND = _record(
     real="length width height"  # `length` is the mean of the two sides
     " speed"  # over a person's
     " acceleration scale white persistent"  # see `common.settings.Noise`
+    " repeated"  # the correlation of a view's residuals from one round to the next
     " motion_samples scale_samples"
 )
 CAMERA = _record(
@@ -86,7 +87,8 @@ VIEW = _record(
     " weight"  # that the track made a detection in this round's frame
     " surprise trust"  # that detection's squared deviations, and the factor on an outlier's information
     " evidence",  # likelihood ratio for the track's existence
-    vectors="z pull",  # pull = W (z - predicted position)
+    vectors="z pull"  # pull = W (z - predicted position)
+    " residual",  # of its last observation from all cameras', in deviations
     matrices="R W",  # W = weight trust / R
 )
 DETECTION = _record(

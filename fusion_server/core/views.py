@@ -54,6 +54,7 @@ def open_view(state: State, number: int, index: int, slot: int, weight: float) -
         if slot < 0:
             return slot
         state.views[index, slot].seen = -math.inf
+        put_vec(state.views[index, slot].residual, (0.0, 0.0))
     view = state.views[index, slot]
     view.camera, view.round, view.time, view.hidden = number, state.head[0].round, state.cameras[number].time, blocked
     return slot
