@@ -20,7 +20,9 @@ class Dataset:
         self.name, self.folder, self.site = name, recordings / name, load_site(recordings / name)
         self.rate, self.start_s = RATE_AND_START[name]
         self.truth = Truth(self.site)
-        self.times_s = np.arange(self.start_s * self.rate, math.floor(self.truth.end_s * self.rate + 1e-3) + 1) / self.rate
+        self.times_s = (
+            np.arange(self.start_s * self.rate, math.floor(self.truth.end_s * self.rate + 1e-3) + 1) / self.rate
+        )
         self.poses = self.truth.at(self.times_s)
         self.recording = Recording(self.site, None)
 

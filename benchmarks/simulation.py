@@ -67,7 +67,7 @@ class Hall:
         return {"name": "hall", "bounds": [0, 0, *self.extent_m.tolist()], "objects": objects, "cameras": cameras}
 
     def _walk(self, rng: np.random.Generator) -> Array:
-        """Positions (steps, objects, 2) of random walks that turn before the walls. Objects may pass through another."""
+        """Positions (steps, objects, 2) of random walks that turn before the walls. Objects may overlap."""
         dt, steps = 1 / FINE_HZ, int(self.seconds * FINE_HZ) + 2
         position = rng.uniform(0.5, self.extent_m - 0.5, (self.objects, 2))
         velocity, paths = rng.normal(0, self.speed, position.shape), np.empty((steps, *position.shape), np.float32)

@@ -33,8 +33,9 @@ HALLS = {
     "white": Hall(8, seconds=15, seed=1),
     "one camera": Hall(5, 1, 1, 15, fps=10, calibrated=False, missed=0.1, clutter=0.3, seed=2),
     "clutter": Hall(12, fps=5, synchronised=True, missed=0.25, clutter=2, seed=3),
-    "persistent": Hall(40, spacing_m=40, seconds=6, fps=10, persistent=0.8, seed=4),
+    "persistent": Hall(150, spacing_m=70, seconds=4, fps=5, persistent=0.8, seed=4),
     "crowd": Hall(16, spacing_m=8, fps=3, synchronised=True, speed=0.6, missed=0.1, seed=12),
+    "dash": Hall(6, spacing_m=80, seconds=3, fps=20, speed=5, deviations_m=(0.04, 0.06), seed=13),
     "fast": Hall(8, spacing_m=40, seconds=10, fps=6, speed=2.5, seed=5),
     "swerving": Hall(6, seconds=15, speed=1.2, steady_s=100, swerves=0.3, deviations_m=(0.01, 0.02), seed=6),
     "swerving alone": Hall(5, 1, 1, 20, speed=1.2, steady_s=100, swerves=0.2, deviations_m=(0.02, 0.04), seed=7),
@@ -44,7 +45,7 @@ HALLS = {
 }
 HALL_WEIGHT = 0.5
 PROBABILITIES = {"detection", "hidden", "occlusion", "cut_in_the_open", "cut_when_covered"}
-STIFF = {"least_scale", "caution", "most_certain", "speed", "swerve", "outlier", "lasting", "cell", *BoxNoise._fields}
+STIFF = {"least_scale", "caution", "most_certain", "speed", "swerve", "cell", *BoxNoise._fields}
 START = Priors()._asdict() | BoxNoise()._asdict()
 
 datasets: list[Dataset] = []  # filled before the workers fork
@@ -88,7 +89,7 @@ def cost(point: np.ndarray) -> float:
     total = 0.0003 * float(point @ point)
     for name, weight, tolerance, figures in runs(values(point)):
         total -= weight * (figures["hota"] + 0.3 * figures["mota"])
-        total += 2 * max(0.0, abs(figures.get("coverage95", 0) - 0.95) - tolerance)
+        total += 4 * max(0.0, abs(figures.get("coverage95", 0) - 0.95) - tolerance)
         total += 0.02 * figures.get("nll_cm", 20) * (name in HALLS)
     return total
 

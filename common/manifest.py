@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from common.errors import UserError, read_text
 from common.schema import Schema, validate
 from common.settings import TrackerSettings
+from common.site import Site
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
@@ -84,6 +85,8 @@ def model_hash(folder: Path) -> str:
     return digest.hexdigest()[:12]
 
 
-def tracker_settings(model: str | os.PathLike[str] | None) -> TrackerSettings:
-    """The settings that were fitted with a model, or without one the defaults."""
-    return TrackerSettings() if model is None else load_manifest(Path(model)).tracker
+def tracker_settings(site: Site, model: str | os.PathLike[str] | None = None) -> TrackerSettings:
+    """The site file's `[tracker]` keys, over the settings fitted with `model` or the site's own, over the defaults."""
+    folder = site.model_folder(Path(model) if model else None)
+    fitted = load_manifest(folder).tracker if folder else TrackerSettings()
+    return fitted.model_copy(update={key: getattr(site.tracker, key) for key in site.tracker.model_fields_set})

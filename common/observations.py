@@ -31,7 +31,7 @@ class Observations(NamedTuple):
 
 
 def pack_objects(means_m: Array, covariances_m2: Array, scores: Array | float = 1.0, kinds: Array | int = 0) -> Array:
-    """Means (n, 2) and covariances (n, 2, 2) as OBJECT rows. An impossible covariance gives a row that is not usable."""
+    """Means (n, 2) and covariances (n, 2, 2) as rows. An impossible one gives a row that the server refuses."""
     objects = np.empty(len(means_m), OBJECT)
     with np.errstate(all="ignore"):
         l_xx = np.sqrt(covariances_m2[:, 0, 0])

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr, field_valid
 
 from common.errors import UserError, read_text
 from common.schema import Schema, validate
+from common.settings import TrackerSettings
 
 MAX_CAMERAS = 10_000
 MAX_KINDS = 64
@@ -104,6 +105,7 @@ class Site(Schema):
     cameras: Dict[str, CameraConfig] = Field(min_length=1, max_length=MAX_CAMERAS)
     zones: Dict[str, Zone] = Field(default_factory=dict)
     lines: Dict[str, Line] = Field(default_factory=dict)
+    tracker: TrackerSettings = TrackerSettings()  # the keys that are given override the model's
     _folder: Path = PrivateAttr(default_factory=Path)
 
     @field_validator("bounds")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from pathlib import Path
 from typing import Iterator, Sequence
 
@@ -110,7 +111,7 @@ def read_headless_table(path: Path, names: Sequence[str], required: int) -> Tabl
     text = read_text(path, MAX_BYTES)
     for separator in SEPARATORS[1:] + SEPARATORS[0]:  # the comma last, since it may be the decimal mark
         for line, cells in _rows(path, _top(text), separator):
-            if len(cells) >= required and cells[0].strip().replace(",", ".").replace(".", "", 1).isdigit():
+            if len(cells) >= required and re.fullmatch(r"\s*\d+([.,]\d+)?(e\+?\d+)?\s*", cells[0], re.IGNORECASE):
                 return Table(path, names, [row for row in _rows(path, text, separator) if row[0] >= line], separator)
     if text.strip():
         raise UserError(f"{path}: no row looks like {','.join(names[:required])}; check the file's format")

@@ -23,19 +23,19 @@ MAX_COVER_PAIRS = 1 << 20
 class BoxNoise(NamedTuple):
     """How detectors' boxes err. `benchmarks/tune.py` searches these on the development sets."""
 
-    bottom: float = 0.0247  # deviation of the bottom edge, in body heights
-    top: float = 0.0886  # and of the top edge, which takes in that heights differ
-    width: float = 0.401  # deviation of the log of the width
-    centre: float = 0.129  # deviation of the centre, in body widths
-    covered_centre: float = 1.91  # the factor on that where a nearer box covers the feet
-    cut_in_the_open: float = 0.00185  # that a box ends above the feet although nothing is seen to cover them
-    cut_when_covered: float = 0.0347  # and where a nearer box does
-    narrow: float = 0.946  # a box's width over the body's
-    shrink: float = 0.417  # how much narrower the box of a part of the body is
-    foot: float = 0.541  # an upright body's radius at the floor, as a share of its widest
-    head: float = 0.347  # and at the top
-    depth: float = 0.708  # the factor on the variance along the line of sight
-    implausible: float = 0.0779  # the likelihood at which a box's score is halved
+    bottom: float = 0.0237  # deviation of the bottom edge, in body heights
+    top: float = 0.0771  # and of the top edge, which takes in that heights differ
+    width: float = 0.396  # deviation of the log of the width
+    centre: float = 0.143  # deviation of the centre, in body widths
+    covered_centre: float = 1.77  # the factor on that where a nearer box covers the feet
+    cut_in_the_open: float = 0.000987  # that a box ends above the feet although nothing is seen to cover them
+    cut_when_covered: float = 0.0428  # and where a nearer box does
+    narrow: float = 0.994  # a box's width over the body's
+    shrink: float = 0.306  # how much narrower the box of a part of the body is
+    foot: float = 0.615  # an upright body's radius at the floor, as a share of its widest
+    head: float = 0.361  # and at the top
+    depth: float = 1.11  # the factor on the variance along the line of sight
+    implausible: float = 0.0794  # the likelihood at which a box's score is halved
 
 
 def _normal(residual: Array, deviation: Array | float) -> Array:

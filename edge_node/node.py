@@ -42,9 +42,9 @@ class Node:
             for time_s, frame in self._frames(start_s, end_s, loop):
                 uplink.playing_s = time_s
                 uplink.tend()
-                while uplink.shift_s is None or uplink.clock.now() < time_s + uplink.shift_s:
-                    uplink.tend(math.inf if uplink.shift_s is None else time_s + uplink.shift_s - uplink.clock.now())
-                if uplink.clock.now() > time_s + uplink.shift_s + MAX_BEHIND_S:
+                while (early_s := time_s - uplink.playback_s()) > 0:
+                    uplink.tend(early_s)
+                if uplink.shift_s is None or early_s < -MAX_BEHIND_S:
                     self._skipped += 1
                 else:
                     uplink.send(time_s + uplink.shift_s, self._feed.observe(frame))

@@ -49,6 +49,12 @@ class Uplink:
             self._context.destroy()
             raise UserError(f"{self._endpoint!r} is no address; write it like {wire.DEFAULT_ENDPOINT}") from None
 
+    def playback_s(self) -> float:
+        """The recording time that is due now; minus infinity until a recent answer vouches for our clock."""
+        if self.shift_s is None or abs(self.clock.monotonic() - self._heard_s) > 2.5 * PING_S or not self._answering:
+            return -math.inf
+        return self.clock.now() - self.shift_s
+
     def _send(self, message: wire.Message) -> bool:
         try:
             self._socket.send(wire.encode(message), zmq.NOBLOCK)
@@ -64,8 +70,8 @@ class Uplink:
     def _report(self, ended: bool = False) -> bool:
         fields = self._describe()
         fields["counters"] = {**fields.get("counters", {}), "frames": self._sequence, "unsent": self._unsent}
-        timing = {"clock_offset_s": self.clock.wall_offset_s(), "round_trip_s": self.clock.round_trip_s}
-        status = wire.NodeStatus(boot=self._boot, ended=ended, **timing, **fields)
+        fields.update(clock_offset_s=self.clock.wall_offset_s(), round_trip_s=self.clock.round_trip_s)
+        status = wire.NodeStatus(boot=self._boot, ended=ended, **fields)
         return self._send(wire.StatusMessage(self._camera, status))
 
     def tend(self, wait_s: float = 0.0) -> None:

@@ -41,8 +41,8 @@ class Service:
         on_commit: CommitHook | None = None,
     ) -> None:
         self.site, self._timeline = site, timeline or Timeline()
-        self.lanes = Lanes(site, tracker_settings(model), on_commit)
-        self._ingest = Ingest(site, self.lanes, self._timeline, model and model_hash(model))
+        self.lanes = Lanes(site, tracker_settings(site, model), on_commit)
+        self._ingest = Ingest(site, self.lanes, self._timeline, model_hash(model) if model else None)
         self._names = site.camera_names, site.kinds
         self.on_snapshot: Callable[[], None] = lambda: None
         self.stopping = threading.Event()
@@ -58,7 +58,7 @@ class Service:
             self._socket.bind(listen)
         except zmq.ZMQError as error:
             self._context.destroy()
-            cause = zmq.strerror(error.errno).lower()
+            cause = zmq.strerror(error.errno or 0).lower()
             raise UserError(f"can't listen on {listen} ({cause}); give --listen like tcp://127.0.0.1:5571") from None
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
 

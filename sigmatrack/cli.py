@@ -3,10 +3,9 @@
 import importlib.util
 import sys
 from pathlib import Path
-from typing import List, Optional
+from typing import Annotated
 
 import typer
-from typing_extensions import Annotated
 
 from common.commands import new_app, run_app
 from common.errors import UserError
@@ -19,9 +18,9 @@ DEMO_S = 24.0
 app = new_app("Turn a few cameras into live positions on a map, each with an uncertainty that can be trusted.")
 app.add_typer(edge.app, name="edge")
 
-PortOption = Annotated[Optional[int], typer.Option(min=0, max=65535, help="The HTTP port: 8570, or 0 for any.")]
+PortOption = Annotated[int | None, typer.Option(min=0, max=65535, help="The HTTP port: 8570, or 0 for any.")]
 StartOption = Annotated[float, typer.Option(help="Seconds from the recording's start.")]
-EndOption = Annotated[Optional[float], typer.Option(help="Seconds from the recording's start.")]
+EndOption = Annotated[float | None, typer.Option(help="Seconds from the recording's start.")]
 
 
 def _need_server_python() -> None:
@@ -41,11 +40,11 @@ def demo(port: PortOption = None) -> None:
 
 @app.command()
 def train(
-    recordings: Annotated[List[Path], typer.Argument(metavar="RECORDING...", help="Folders with a truth.csv.")],
+    recordings: Annotated[list[Path], typer.Argument(metavar="RECORDING...", help="Folders with a truth.csv.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     backbone: Annotated[str, typer.Option(help="The detector's design.")] = "fast",
     end: EndOption = None,
-    steps: Annotated[Optional[int], typer.Option(min=1, help="Training steps, if not the backbone's own.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="Training steps, if not the backbone's own.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Train a detector, recalibrate it, fit the tracker and export. The last sixth of the span validates."""
@@ -63,7 +62,7 @@ def train(
 def replay(
     recording: Annotated[Path, typer.Argument(metavar="RECORDING", help="A folder with a site.toml.")],
     model: ModelOption = None,
-    out: Annotated[Optional[Path], typer.Option(help="The tracks file to write.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The tracks file to write.")] = None,
     rate: Annotated[float, typer.Option(help="Rows a second for each track.")] = 20.0,
     start: StartOption = 0.0,
     end: EndOption = None,
@@ -94,7 +93,7 @@ def server(
     site: SiteArgument,
     model: ModelOption = None,
     port: PortOption = None,
-    listen: Annotated[Optional[str], typer.Option(help="Where nodes connect: tcp://127.0.0.1:5570.")] = None,
+    listen: Annotated[str | None, typer.Option(help="Where nodes connect: tcp://127.0.0.1:5570.")] = None,
 ) -> None:
     """Fuse the nodes' observations, and serve the tracks and the dashboard."""
     _need_server_python()

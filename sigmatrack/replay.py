@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def replay(
     site: Site, model: Path | None, out: Path, rate: float, start: float, end: float | None, smooth: bool = False
 ) -> None:
-    recording, engine = Recording(site, model), Engine(site, tracker_settings(model))
+    recording, engine = Recording(site, model), Engine(site, tracker_settings(site, model))
     span = span_of(recording.first_s, start, end)
     with tracks_file(out, site) as writer:
         frames = recording.frames(span)

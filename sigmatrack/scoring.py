@@ -54,7 +54,7 @@ def match(site: Site, poses: Poses, reports: list[Array], radius_m: float) -> Ma
     """Pair one report per instant with the `poses` at those instants."""
 
     def inside(points: Array) -> Array:
-        return ((points >= site.bounds[:2]) & (points <= site.bounds[2:])).all(axis=1)
+        return np.all((points >= site.bounds[:2]) & (points <= site.bounds[2:]), axis=1)
 
     scored, instants, paired_poses, paired_rows = inside(poses.position_m), [], [], []
     for part, rows in zip(by_instant(poses.instant, len(reports)), reports, strict=True):
@@ -129,11 +129,28 @@ def nll_cm(errors_m: Array, covariances_m2: Array) -> Array:
     return squared_deviations(errors_m, covariances_m2) / 2 + spread + np.log(2 * np.pi * 1e4)
 
 
-def score(site: Site, poses: Poses, reports: list[Array], radius_m: float = 1.0) -> dict[str, float]:
-    _, errors, covariances, instants = match(site, poses, reports, radius_m)
+def object_probability_mass(site: Site, poses: Poses, found: Matches) -> Array:
+    """For each match, the share of its Gaussian that lies on the true object, from 1,000 fixed draws."""
+    draws, masses = np.random.default_rng(0).normal(size=(2, 1000)), np.empty(len(found.poses))
+    half_sizes = np.array([(site.objects[kind].length, site.objects[kind].width) for kind in site.kinds]) / 2
+    for part in np.array_split(np.arange(len(masses)), 1 + len(masses) // 500):
+        heading = np.nan_to_num(poses.heading_rad[found.poses[part]])
+        body_from_world = np.array([[np.cos(heading), np.sin(heading)], [-np.sin(heading), np.cos(heading)]])
+        points = found.errors_m[part, :, None] + np.linalg.cholesky(found.covariances_m2[part]) @ draws
+        inside = (
+            np.abs(body_from_world.transpose(2, 0, 1) @ points) < half_sizes[poses.kind[found.poses[part]], :, None]
+        )
+        masses[part] = inside.all(axis=1).mean(axis=1)
+    return masses
+
+
+def score(site: Site, poses: Poses, reports: list[Array], radius_m: float = 1.0, opm: bool = False) -> dict[str, float]:
+    _, errors, covariances, instants = found = match(site, poses, reports, radius_m)
     figures = {"hota": hota(instants), **clear(instants)}
     if len(errors):
         figures["rmse_cm"] = 100 * float(np.sqrt((errors**2).sum(axis=1).mean()))
         figures["nll_cm"] = float(nll_cm(errors, covariances).mean())
         figures["coverage95"] = float((squared_deviations(errors, covariances) < CHI2_95).mean())
+        if opm:  # a missed object counts as 0
+            figures["opm"] = float(object_probability_mass(site, poses, found).mean()) * figures["recall"]
     return figures

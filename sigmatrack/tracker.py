@@ -28,11 +28,11 @@ class Tracker:
     """Fuses Gaussian observations from a site's cameras into tracks. It is not thread-safe.
 
     The tracks depend only on the frames that were accepted: not on their order, nor on when tracks were read.
-    `settings` default to those of the site's model, if it names one.
+    `settings` default to those of the site file and of the model that it names.
     """
 
     def __init__(self, site: Site, settings: TrackerSettings | None = None) -> None:
-        settings = settings or tracker_settings(site.model_folder())
+        settings = settings or tracker_settings(site)
         self._site, self._names = site, (site.camera_names, site.kinds)
         self._numbers = {name: number for number, name in enumerate(site.camera_names)}
         self._log, self._max_delay_s = FrameLog(Engine(site, settings)), settings.max_delay_s

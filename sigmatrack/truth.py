@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,4 +82,4 @@ class Truth:
 def by_instant(instant: Array, count: int) -> list[slice]:
     """For rows ordered by instant, the slice that belongs to each of `count` instants."""
     edges = np.searchsorted(instant, np.arange(count + 1)).tolist()
-    return [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
+    return [slice(*pair) for pair in itertools.pairwise(edges)]

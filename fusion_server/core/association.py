@@ -19,6 +19,7 @@ from fusion_server.core.state import MAX_CANDIDATES, State, mat, vec
 from fusion_server.core.views import LATE_S, UNEXPECTED, write_view
 
 GATE = 40.0  # squared deviations
+SLOPPY = 0.03  # the share of detections that are somewhere on the object, whatever their covariance says
 MAX_ITERATIONS = 20
 SETTLED = 0.02  # the change in any probability below which the iterations stop
 
@@ -59,7 +60,7 @@ def _link(state: State, number: int, count: int) -> None:
         chance /= 1 - candidate.existence * candidate.detectable
         odds = swerve_odds(head, track)
         swerving, swerve = odds / (1 + odds), swerve_covariance(head, kind, track, camera.time)[0]
-        body = eye(kind.length**2 / 16)  # a second detection of the object lies about this far off
+        body = eye(kind.length**2 / 16)  # a second or a sloppy detection lies about this far off
         slack = add(swerve, body)
         radius = math.sqrt(GATE * (trace(A) + widest + slack[0]))
         for slot in range(grid.search(local, grid.around(p, radius), state.found)):
@@ -68,9 +69,11 @@ def _link(state: State, number: int, count: int) -> None:
             y, S = moved(vec(detection.z), p, -1.0), add(A, scaled(mat(detection.R), kind.scale))
             if detection.kind != track.kind or mahalanobis(y, add(S, slack)) > GATE:
                 continue
+            on_body = heavy_density(y, add(S, body))
             if track.named:
-                detection.false += head.duplicate * candidate.existence * heavy_density(y, add(S, body))
+                detection.false += head.duplicate * candidate.existence * on_body
             density = (1 - swerving) * heavy_density(y, S) + swerving * heavy_density(y, add(S, swerve))
+            density += SLOPPY * on_body
             place = _place_for(state, index, density)
             if place >= 0:
                 edge = state.edges[index, place]

@@ -12,6 +12,7 @@ from fusion_server.core.state import State, mat, put_gaussian, put_mat, put_vec,
 from fusion_server.core.views import observe, open_view
 
 PRESENT_S = 1.0  # what appears this soon after the start was there before
+FAST_ODDS = 0.05  # that a new object moves much faster than new objects do
 APART = 0.6  # of their width: two objects' centres are never closer
 
 
@@ -41,7 +42,7 @@ def _found(state: State, number: int, row: int) -> None:
     track.id = track.origin = (camera.serial + row - camera.first) * len(state.cameras) + number
     track.kind, track.views, track.named, track.lost, track.founder = detection.kind, 0, 0, 0, row
     track.born = track.seen = track.calm = camera.time
-    track.odds, track.agility, track.q, track.alarm = 1.0, 0.0, kind.acceleration, 0.0
+    track.odds, track.agility, track.q, track.alarm = 1.0, 0.0, kind.acceleration, FAST_ODDS
     track.noted = camera.time < head.started + PRESENT_S
     v, C = birth_velocity(state, detection.kind, z)
     put_gaussian(track, (z, v, eye(1e3 * trace(R) + kind.speed**2), ZERO, C))  # the position is left to the views

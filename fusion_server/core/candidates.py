@@ -68,7 +68,9 @@ def gather(state: State, number: int) -> int:
         if camera.calibrated:
             frame_candidate(camera, kind, candidate)
         else:
-            candidate.visible = 1.0 if grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)) else UNCHARTED
+            candidate.visible = (
+                1.0 if grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)) else UNCHARTED
+            )
         if candidate.slot < 0 and not grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)):
             candidate.visible = 0.0
         candidate.covered = 0.0
@@ -77,6 +79,8 @@ def gather(state: State, number: int) -> int:
         occlude(state, count)
     for index in range(count):
         candidate = state.candidates[index]
-        clear = (1 - hidden(state, number, candidate.track, candidate.slot)) * (1 - camera.occlusion * candidate.covered)
+        clear = (1 - hidden(state, number, candidate.track, candidate.slot)) * (
+            1 - camera.occlusion * candidate.covered
+        )
         candidate.detectable = head.detection * candidate.visible * clear
     return count

@@ -73,7 +73,7 @@ def filtered(state: State, index: int) -> tuple[Gaussian, float, float, float, f
             if view.weight > 0.5:
                 seen = max(seen, view.time)
                 surprised |= view.surprise > SURPRISE
-    weigh = surprised and seen > track.seen and track.founder < 0
+    weigh = surprised and seen > track.seen
     estimate, time, likelihood = _filter(state, index, pending, False, weigh)
     if not weigh:
         return estimate, time, odds, seen, track.alarm

@@ -1,4 +1,4 @@
-"""A coarse map of where objects appear, which way they then head, and where they vanish. It is learned while running."""
+"""A coarse map, learned while running, of where objects appear, which way they then head, and where they vanish."""
 
 from __future__ import annotations
 

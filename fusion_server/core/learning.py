@@ -63,7 +63,9 @@ def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
     kind.scale_samples = min(kind.scale_samples + 1, MEMORY)
     kind.scale *= math.exp((min(head.caution * scatter / expected, WILD) - 1) / (30 + kind.scale_samples))
     kind.scale = _clip(kind.scale, head.least_scale, MOST_SCALE)
-    kind.repeated += (_clip(head.caution * repeated / expected, -WILD, WILD) - kind.repeated) / (30 + kind.scale_samples)
+    kind.repeated += (_clip(head.caution * repeated / expected, -WILD, WILD) - kind.repeated) / (
+        30 + kind.scale_samples
+    )
 
 
 @kernel
@@ -73,7 +75,7 @@ def _learn_motion(head: Record, kind: Record, size: float, persistence: float) -
     kind.acceleration = _clip(kind.acceleration, 2e-3 * kind.speed**2, 1e3 * kind.speed**2)
     kind.white += (size - kind.white) / (10 + kind.motion_samples)
     whole = max(kind.scale / head.caution, 1.0)  # cameras that agree may still err together
-    kind.persistent = max(0.0, whole - kind.white * kind.scale, min(head.lasting * kind.repeated, 1.0) * whole)
+    kind.persistent = max(0.0, whole - kind.white * kind.scale, min(kind.repeated, 1.0) * whole)
 
 
 @kernel

@@ -13,6 +13,7 @@ from fusion_server.core.matrix import ZERO, Mat, Vec, add, apply, eye, inverse, 
 from fusion_server.core.state import State, mat, put_mat, put_vec, vec
 
 UNEXPECTED = 0.1  # the chance of a detection from a camera that has no reason to see the track
+OUTLIER = 9.0  # squared deviations beyond which an observation loses weight
 NEGLIGIBLE = 0.02  # a probability
 LATE_S = 0.25  # the live view meets such frames out of order: they refine tracks, but start and end none
 KEEP_S = 3.0  # a camera that has not spoken of a track this long gives up its slot
@@ -64,7 +65,7 @@ def open_view(state: State, number: int, index: int, slot: int, weight: float) -
 def observe(state: State, track: Record, view: Record, weight: float, surprise: float, z: Vec, R: Mat) -> None:
     """Give a view its observation, which is the track's with probability `weight`, `surprise` deviations^2 off."""
     view.weight, view.surprise, R = weight, surprise, scaled(R, state.kinds[track.kind].scale)
-    view.trust = 1 / max(1.0, surprise / state.head[0].outlier) ** 2
+    view.trust = 1 / max(1.0, surprise / OUTLIER) ** 2
     dt = view.time - state.head[0].time
     if dt < 0:  # out of order: carry the observation forward, since the track can't go back
         z, R = moved(z, vec(track.v), -dt), add(R, add(scaled(mat(track.C), dt * dt), eye(-track.q * dt**3 / 3)))

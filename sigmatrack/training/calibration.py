@@ -18,7 +18,7 @@ from sigmatrack import scoring
 from sigmatrack.training.take import Take
 from sigmatrack.truth import Poses, by_instant
 
-MIN_SAMPLES = 50
+MIN_SAMPLES = 40
 WORST = 25.0  # squared deviations; beyond it an error is a wrong match, not a sign of the noise
 TRACKER_RATE = 10.0
 TRACKER_EVALUATIONS = 90

@@ -109,7 +109,7 @@ class CropSampler:
             colours = self._rng.normal(0, variety, (3, 4)) * [0.3, 0.3, 0.3, 25] + np.eye(3, 4)
             colours[:, 3] += 80 * variety * self._random.random() ** 2
             image = cv2.transform(image, colours * np.exp(self._random.gauss(0, variety)))
-            size = [max(2, round(n * (1 + self._random.gauss(0, s)))) for n, s in zip(mask.shape, (0.03, 0.1))]
+            size = np.rint(mask.shape * self._rng.normal(1, (0.03, 0.1))).clip(2).astype(int).tolist()
             label = lab.rescale_labels(label, size[1] / mask.shape[1], size[0] / mask.shape[0])
             row += len(mask) - size[0]
             image, mask = cv2.resize(image, size[::-1]), cv2.resize(mask, size[::-1])

@@ -22,7 +22,7 @@ ONNX_OPSET = 13  # TensorRT 8.5 imports up to 17
 
 
 def fit(network: FastNet, sampler: CropSampler, steps: int, batch_size: int, advance: Callable[[], None]) -> None:
-    network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last).train()
     optimiser = torch.optim.AdamW(network.parameters(), LEARNING_RATE, (0.9, 0.98), weight_decay=0.03, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / (0.03 * steps), 1.0, (steps - step) / (0.7 * steps))

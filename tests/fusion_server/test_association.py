@@ -101,7 +101,7 @@ def test_absence_behind_another_person_is_no_evidence():
     site = Site(bounds=(-5, 0, 5, 10), objects={"person": person}, cameras={"c0": camera})
 
     def still_reported(far):
-        seen = follow(site, watch(lambda time, _: [[0, 3], far][: 2 if time < 3 else 1], 1, seconds=3.8, fps=5))
+        seen = follow(site, watch(lambda time, _: [[0, 3], far][: 2 if time < 3 else 1], 1, seconds=4.3, fps=5))
         return len(seen[-1][1]) == 2
 
     assert still_reported(far=[0, 6])

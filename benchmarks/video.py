@@ -1,0 +1,77 @@
+"""Train on each video recording's training span, replay it, and score the span after.
+
+python -m benchmarks.video RECORDINGS [NAME...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.processes import SIGMATRACK
+from common.site import load_site
+from common.tables import read_table
+from fusion_server.core import report as col
+from sigmatrack import scoring
+from sigmatrack.truth import Truth, by_instant
+
+SPLIT_RATE_RADIUS = {
+    "arena-day": (180, 20, 0.3),
+    "arena-night": (180, 20, 0.3),
+    "arena-fleet": (180, 20, 0.3),
+    "terrace": (60, 5, 1.0),
+}
+
+
+def timed(*arguments: object) -> float:
+    started = time.monotonic()
+    subprocess.run([*SIGMATRACK, *map(str, arguments)], check=True, stderr=subprocess.DEVNULL)
+    return time.monotonic() - started
+
+
+def score_file(recording: Path, tracks: Path, start: float, rate: float, radius_m: float) -> dict[str, float]:
+    """The figures of a tracks file of one kind, from `start` seconds to the end of the truth."""
+    site, table = load_site(recording), read_table(tracks, ("time", "id"))
+    truth = Truth(site)
+    first = round((np.floor(truth.start_s) * (truth.start_s > 1e6) + start) * rate)
+    times_s = np.arange(first, np.floor(truth.end_s * rate + 1e-3) + 1) / rate
+    rows = np.zeros((len(table), col.FIXED_COLUMNS))
+    rows[:, col.ID] = table.numbers("id")
+    rows[:, col.POSITION] = np.transpose([table.numbers(name) for name in ("x", "y")])
+    rows[:, col.COVARIANCE] = np.transpose([table.numbers(name) for name in ("var_x", "cov_xy", "cov_xy", "var_y")])
+    parts = by_instant(np.rint(table.numbers("time") * rate) - first, len(times_s))
+    return scoring.score(site, truth.at(times_s), [rows[part] for part in parts], radius_m, opm=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", type=Path)
+    parser.add_argument("names", nargs="*", default=SPLIT_RATE_RADIUS)
+    parser.add_argument("--keep", type=Path, help="a folder for the models and tracks")
+    options = parser.parse_args()
+    print(
+        "| Recording | Training | Replay | HOTA | MOTA | RMSE | NLL (cm) | OPM | In the ellipse |\n" + "|---" * 9 + "|"
+    )
+    for name in options.names:
+        (split, rate, radius_m), recording = SPLIT_RATE_RADIUS[name], options.recordings / name
+        with tempfile.TemporaryDirectory() as folder:
+            model = (options.keep or Path(folder)) / name
+            tracks = model.with_suffix(".csv")
+            training_s = timed("train", recording, "--end", split, "--out", model)
+            replay_s = timed("replay", recording, "--model", model, "--rate", rate, "--out", tracks)
+            figures = score_file(recording, tracks, split, rate, radius_m)
+        truth = Truth(load_site(recording))
+        cells = "{hota:.3f} | {mota:.3f} | {rmse_cm:.2f} cm | {nll_cm:.2f} | {opm:.3f} | {coverage95:.1%}".format(
+            **figures
+        )
+        speed = (truth.end_s - truth.start_s) / replay_s
+        print(f"| `{name}` | {training_s:.0f} s | {speed:.0f} x real time | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+import json
+import shutil
+
+import pytest
+
+from common.errors import UserError
+from common.manifest import load_manifest, model_hash, tracker_settings
+from common.settings import TrackerSettings
+from common.site import load_site
+from sigmatrack.cli import DEMO
+
+
+@pytest.fixture
+def model(tmp_path):
+    return shutil.copytree(DEMO / "model", tmp_path / "model")
+
+
+def edit(model, **changes):
+    path = model / "manifest.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+
+
+def test_the_hash_follows_what_a_node_sends(model):
+    original = model_hash(model)
+    edit(model, tracker={"coast_s": 5})
+    assert model_hash(model) == original
+    edit(model, views={"n1": {"a": 2}})
+    assert model_hash(model) != original
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2}, "upgrade Sigmatrack"),
+        ({"graphs": [{"file": "gone.onnx", "size": [8, 8]}]}, "gone.onnx is missing"),
+        ({"graphs": [{"file": "../other.onnx", "size": [8, 8]}]}, "graphs.file"),
+        ({"views": {"n1": {"graph": 3}}}, "a graph that the model lacks"),
+    ],
+)
+def test_a_broken_model_is_refused(model, changes, message):
+    edit(model, **changes)
+    with pytest.raises(UserError, match=message):
+        load_manifest(model)
+
+
+def test_the_site_file_overrides_only_the_settings_that_it_gives(model):
+    (model.parent / "site.toml").write_text((DEMO / "site.toml").read_text() + "\n[tracker]\ncoast_s = 7\n")
+    settings = tracker_settings(load_site(model.parent))
+    assert settings.coast_s == 7
+    assert settings.noise == load_manifest(model).tracker.noise != TrackerSettings().noise

@@ -1,0 +1,64 @@
+import cv2
+import numpy as np
+import pytest
+
+from common.errors import UserError
+from common.observations import unpack_objects
+from common.site import load_site
+from edge_node.detector import Detector
+from edge_node.fast_decoder import decode
+from edge_node.video import VideoFile
+from sigmatrack.cli import DEMO
+
+SITE = load_site(DEMO)
+TRUTH = np.loadtxt(DEMO / "truth.csv", delimiter=",", skiprows=1).reshape(-1, 6, 5)
+TIME, IMAGE = next(VideoFile(DEMO / "n1.mp4").frames(TRUTH[40, 0, 0]))
+
+
+def changed(**cameras):
+    return SITE.model_copy(update={"cameras": cameras})
+
+
+def detect(site=SITE, name="n1", image=IMAGE):
+    return unpack_objects(Detector(site, name, DEMO / "model").detect(image))[0]
+
+
+def test_finds_the_trucks():
+    true = [[np.interp(TIME, path[:, 0], path[:, axis]) for axis in (2, 3)] for path in TRUTH.swapaxes(0, 1)]
+    distances = np.linalg.norm(detect()[:, None] - true, axis=2)
+    assert len(set(distances.argmin(axis=1))) == len(distances) >= 5
+    assert distances.min(axis=1).max() < 0.1
+
+
+def test_says_nothing_of_an_empty_picture():
+    assert len(detect(image=np.full_like(IMAGE, 110))) == 0
+
+
+def test_takes_another_resolution_but_not_another_shape():
+    np.testing.assert_allclose(detect(image=cv2.resize(IMAGE, (1920, 1080), interpolation=cv2.INTER_NEAREST)), detect())
+    with pytest.raises(UserError, match="another shape"):
+        detect(image=cv2.resize(IMAGE, (480, 360)))
+
+
+def test_follows_a_recalibrated_or_added_camera_without_training():
+    camera = SITE.cameras["n1"]
+    translation = tuple(camera.translation - cv2.Rodrigues(np.array(camera.rotation))[0] @ [1, 0, 0])
+    moved = detect(changed(new=camera.model_copy(update={"translation": translation})), "new")
+    np.testing.assert_allclose(moved - [1, 0], detect(), atol=0.01)
+
+
+def test_a_model_of_other_kinds_is_refused():
+    with pytest.raises(UserError, match="finds truck, but the site tracks person"):
+        detect(SITE.model_copy(update={"objects": {"person": SITE.objects["truck"]}}))
+
+
+def test_votes_for_one_point_become_one_object_of_their_kind():
+    cells = np.zeros((7, 6, 6), np.float32)
+    cells[:2] = -9
+    for kind, (x, y), voters in [(0, (20, 30), [(1, 1), (1, 2), (2, 2)]), (1, (31, 30), [(1, 3)])]:
+        for row, column in voters:
+            cells[kind, row, column], cells[2:4, row, column] = 3, (x - 8 * column - 3.5, y - 8 * row - 3.5)
+    found = decode(cells)
+    np.testing.assert_allclose(found.means_px, [[20, 30], [31, 30]])
+    np.testing.assert_allclose(found.covariances_px2, [np.eye(2)] * 2)
+    assert found.kinds.tolist() == [0, 1]
