@@ -76,6 +76,7 @@ def _send(hall: Hall, endpoint: str, schedule: list[tuple]) -> tuple[float, np.n
     status = wire.NodeStatus(boot="load", kinds=hall.site.kinds, runtime="simulation")
     reports = [wire.encode(wire.StatusMessage(name, status)) for name in names]
     for socket, name in zip(sockets, names, strict=True):
+        socket.rcvtimeo, socket.linger = 10_000, 0
         socket.connect(endpoint)
         socket.send(wire.encode(wire.Ping(name, 0.0, None)))
         pong = wire.decode(socket.recv())

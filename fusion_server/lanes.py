@@ -13,6 +13,10 @@ from fusion_server.core.engine import Engine, Frame
 CommitHook = Callable[[Engine, Frame], None]  # called just before the committed lane takes a frame
 
 
+def _work(frame: Frame) -> int:
+    return len(frame.rows) + 2
+
+
 class _Lane:
     """An engine that takes frames in whatever order they come, and knows whether that order was the true one."""
 
@@ -42,6 +46,7 @@ class Lanes:
         self._successor: _Lane | None = None
         self._backlog: list[Frame] = []  # the successor's, newest first
         self._arrived: list[Frame] = []  # since that was sorted
+        self._owed = 0  # work that has arrived since the last slice
 
     @property
     def live(self) -> Engine:
@@ -57,6 +62,7 @@ class Lanes:
             self._live.take(frame)
         if self._successor:
             self._arrived += frames
+            self._owed += sum(map(_work, frames))
 
     def commit(self, now_s: float) -> None:
         for frame in self.buffer.release(now_s):
@@ -65,9 +71,10 @@ class Lanes:
             self.committed.step(*frame)
 
     def rebase(self, detections: int) -> bool:
-        """Advance the rebase by about so many detections. Returns whether it is complete."""
+        """Advance the rebase by about so many detections more than have arrived. Returns whether it is complete."""
         if self._successor is None:
             self._successor, self._backlog = _Lane(self.committed.copy()), self.buffer.pending()[::-1]
+        detections, self._owed = detections + self._owed, 0
         while detections > 0:
             if not self._backlog:
                 self._backlog, self._arrived = sorted(self._arrived, reverse=True), []
@@ -76,5 +83,5 @@ class Lanes:
                 return True
             frame = self._backlog.pop()
             self._successor.take(frame)
-            detections -= len(frame.rows) + 2
+            detections -= _work(frame)
         return False

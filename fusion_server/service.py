@@ -26,7 +26,7 @@ SNAPSHOT_S_PER_TRACK = 25e-6  # and at most so often that serialising takes abou
 COMMIT_S = 0.01
 NODES_S = 0.5
 REBASE_SLICE = 1500  # detections
-REBASE_SHARE = 0.15  # of the thread's time
+REBASE_SHARE = 0.08  # of the thread's time
 DISCONNECT_BYTES = 16 << 20  # ZeroMQ drops the sender of a larger message before it takes the memory
 NOBLOCK = int(zmq.NOBLOCK)
 
@@ -47,7 +47,7 @@ class Service:
         self.on_snapshot: Callable[[], None] = lambda: None
         self.stopping = threading.Event()
         self._committed_s = self._described_s = self._rebase_from_s = -math.inf
-        self._unpublished = False
+        self._unpublished, self._rebase_cost_s = False, 0.0
         self._publish()
         self._describe_nodes()
 
@@ -82,7 +82,7 @@ class Service:
         due = self._published_s + (self._snapshot_gap_s if self._unpublished else IDLE_S)
         if self.lanes.needs_rebase:
             due = min(due, self._rebase_from_s)
-        if self._socket.poll(max(0, math.ceil(1000 * (due - now)))):
+        if self._socket.poll(math.ceil(1000 * max(0.0, due - now))):
             self._receive()
         now = time.monotonic()
         if now - self._published_s >= (self._snapshot_gap_s if self._unpublished else IDLE_S):
@@ -114,8 +114,11 @@ class Service:
 
     def _rebase(self) -> None:
         started = time.monotonic()
-        self._unpublished |= self.lanes.rebase(REBASE_SLICE)
-        self._rebase_from_s = started + (time.monotonic() - started) / REBASE_SHARE
+        complete = self.lanes.rebase(REBASE_SLICE)
+        self._rebase_cost_s += time.monotonic() - started
+        if complete:
+            self._rebase_from_s = time.monotonic() + self._rebase_cost_s / REBASE_SHARE
+            self._rebase_cost_s, self._unpublished = 0.0, True
 
     def _publish(self) -> None:
         now_s, newest = self._timeline.now(), [node.newest for node in self._ingest.nodes.values()]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import orjson
 
 from common.observations import Array
@@ -24,8 +25,12 @@ class Snapshot:
     @cached_property
     def _content(self) -> dict[str, Any]:
         rows, cameras = self.report, self.cameras
-        whole = rows[:, [col.ID, col.KIND]].astype(int).tolist()
-        real = rows[:, col.EXISTENCE : col.FIXED_COLUMNS].tolist()
+        support = rows[:, col.CAMERAS].astype(int)
+        names, ends = (
+            np.array(cameras, object)[support[support >= 0]].tolist(),
+            (support >= 0).sum(axis=1).cumsum().tolist(),
+        )
+        ids, kinds = rows[:, [col.ID, col.KIND]].T.astype(int).tolist()
         tracks = [
             {
                 "id": identity,
@@ -36,10 +41,10 @@ class Snapshot:
                 "vy": vy,
                 "covariance": ((xx, xy), (xy, yy)),
                 "existence": existence,
-                "cameras": [cameras[number] for number in support if number >= 0],
+                "cameras": names[start:end],
             }
-            for (identity, kind), (existence, x, y, vx, vy, xx, xy, _, yy), support in zip(
-                whole, real, rows[:, col.CAMERAS].astype(int).tolist(), strict=True
+            for identity, kind, start, end, existence, x, y, vx, vy, xx, xy, _, yy in zip(
+                ids, kinds, [0, *ends], ends, *rows[:, col.EXISTENCE : col.FIXED_COLUMNS].T.tolist(), strict=False
             )
         ]
         frames = {name: time_s for name, (time_s, _) in zip(cameras, self.newest, strict=True) if time_s > -math.inf}

@@ -57,7 +57,7 @@ def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> Stat
         priors.hidden,
         priors.occlusion,
     )
-    state.cameras["partner"] = -1
+    state.cameras["partner"], state.cameras["audited_s"] = -1, -np.inf
     state.cameras["reach"] = [np.inf, np.inf, -np.inf, -np.inf]
     for record, name in zip(state.cameras, site.camera_names, strict=True):
         if site.cameras[name].calibrated:

@@ -103,9 +103,9 @@ def _own_detection(state: State, number: int, index: int, p: Vec) -> tuple[int, 
 @kernel
 def _adapt(head: Record, camera: Record, length: float, z: Vec, residual: Vec, S: Mat) -> None:
     """One step of least mean squares, scaled by each parameter's mean information."""
-    share = min(1.0, camera.interval / head.evidence_s)
+    share = min(1.0, (camera.time - camera.audited_s) / head.evidence_s)
     camera.bias_samples = min(camera.bias_samples + share, head.bias_memory)
-    W, rate = inverse(S), share / (camera.bias_samples + 30)
+    W, rate = inverse(S), share / (camera.bias_samples + 30 + 8 * camera.count)
     leak = head.bias_leak + 30 / camera.bias_samples
     for index, mode in enumerate(_modes(head, camera, length, z)):
         weighted = apply(W, mode)
@@ -146,7 +146,7 @@ def audit(state: State, number: int, count: int) -> None:
         if sure and not camera.knocked and mahalanobis(residual, S) < 9:
             _adapt(head, camera, kind.length, vec(detection.z), residual, S)
     if samples > 0:
-        rate = min(camera.interval / KNOCK_S, 1 / KNOCK_FRAMES)
+        rate = min((camera.time - camera.audited_s) / KNOCK_S, 1 / KNOCK_FRAMES)
         put_vec(camera.offset, moved(moved((0.0, 0.0), vec(camera.offset), 1 - rate), offset, rate / samples))
         camera.scatter += rate * (squares / samples - camera.scatter)
         camera.witnesses += rate * (witnesses / samples - camera.witnesses)
@@ -154,6 +154,7 @@ def audit(state: State, number: int, count: int) -> None:
         if not camera.knocked:
             put_mat(camera.spread, add(scaled(mat(camera.spread), 1 - rate), scaled(spread, rate / samples)))
         _judge(state, number, lengths / samples)
+    camera.audited_s = camera.time
 
 
 @kernel

@@ -48,6 +48,12 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 @kernel
+def _rate(head: Record, samples: float) -> float:
+    """One sample's weight. A round's samples all judge the same settings, so together they must stay a small step."""
+    return 1 / (30 + samples + 10 * head.tracks)
+
+
+@kernel
 def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
     """From the views' scatter around `y`, their fused innovation at `dt` into the round."""
     head, track = state.head[0], state.tracks[index]
@@ -61,7 +67,7 @@ def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
             put_vec(view.residual, residual)
             expected += 2 + trace(product(mat(view.W), mat(track.C))) * (view.time - head.time - dt) ** 2
     kind.scale_samples = min(kind.scale_samples + 1, MEMORY)
-    kind.scale *= math.exp((min(head.caution * scatter / expected, WILD) - 1) / (30 + kind.scale_samples))
+    kind.scale *= math.exp((min(head.caution * scatter / expected, WILD) - 1) * _rate(head, kind.scale_samples))
     kind.scale = _clip(kind.scale, head.least_scale, MOST_SCALE)
     kind.repeated += (_clip(head.caution * repeated / expected, -WILD, WILD) - kind.repeated) / (
         30 + kind.scale_samples
@@ -71,9 +77,9 @@ def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
 @kernel
 def _learn_motion(head: Record, kind: Record, size: float, persistence: float) -> None:
     kind.motion_samples = min(kind.motion_samples + 1, MEMORY)
-    kind.acceleration *= math.exp(3 * (size - 1 + head.persistence * persistence) / (30 + kind.motion_samples))
+    kind.acceleration *= math.exp(3 * (size - 1 + head.persistence * persistence) * _rate(head, kind.motion_samples))
     kind.acceleration = _clip(kind.acceleration, 2e-3 * kind.speed**2, 1e3 * kind.speed**2)
-    kind.white += (size - kind.white) / (10 + kind.motion_samples)
+    kind.white += (size - kind.white) / (10 + kind.motion_samples + head.tracks)
     whole = max(kind.scale / head.caution, 1.0)  # cameras that agree may still err together
     kind.persistent = max(0.0, whole - kind.white * kind.scale, min(kind.repeated, 1.0) * whole)
 

@@ -22,6 +22,7 @@ from fusion_server.core.views import LATE_S, close_views
 
 ROUND_S = 0.11  # the longest that a round stays open
 HEARD_S = 1.1  # a round doesn't wait for a camera that was silent this long
+AUDIT_S = 0.19  # a camera's frames get the full treatment this often; between, only doubt earns a second pass
 MATURE_S = 0.9  # a track of this age has a velocity, and was no passing false detection
 LOST_ODDS = 0.018  # a track is dropped below these
 UNNAMED_LOST_ODDS = 0.002  # but a new one may start lower
@@ -100,7 +101,9 @@ def _close(state: State) -> None:
     head = state.head[0]
     for repeat in range(2 if head.frames > 1 else 0):
         for frame in range(head.frames):
-            if repeat == 1 or state.cameras[state.order[frame]].contested:
+            camera = state.cameras[state.order[frame]]
+            due = camera.time >= camera.audited_s + AUDIT_S
+            if (camera.contested or due) if repeat == 1 else (camera.contested and due):
                 associate(state, state.order[frame], repeat == 1)
     for index in range(head.tracks):
         if not state.tracks[index].lost:

@@ -51,7 +51,7 @@ CAMERA = _record(
     " contested"  # whether its frame's association was in doubt
     " knocked neighbour"  # whether it is flagged, and a camera that sees the same objects
     " partner",  # the camera that is flagged with it, if nobody can say which of the two moved
-    real="time interval"
+    real="time interval audited_s"
     " misses"  # the share of the objects in its plain view that it does not report
     " occlusion"  # and the share of the rest that it loses when a nearer object covers them
     " miss_samples bias_samples"

@@ -15,6 +15,7 @@ from fusion_server.core.state import State, mat, put_mat, put_vec, vec
 UNEXPECTED = 0.1  # the chance of a detection from a camera that has no reason to see the track
 OUTLIER = 9.0  # squared deviations beyond which an observation loses weight
 NEGLIGIBLE = 0.02  # a probability
+DOUBT = 0.05  # a probability of error that makes a frame worth deciding again
 LATE_S = 0.25  # the live view meets such frames out of order: they refine tracks, but start and end none
 KEEP_S = 3.0  # a camera that has not spoken of a track this long gives up its slot
 
@@ -105,7 +106,7 @@ def write_view(state: State, number: int, index: int) -> None:
         edge.share = chance * edge.density * edge.offer / ratio
         surest = max(surest, edge.share)
     weight = found / ratio if found > NEGLIGIBLE * ratio else 0.0
-    camera.contested |= weight > 0 and surest < 1 - NEGLIGIBLE
+    camera.contested |= weight > DOUBT and surest < 1 - DOUBT
     if weight == 0 and candidate.slot < 0 and candidate.detectable < NEGLIGIBLE:
         return
     slot = open_view(state, number, candidate.track, candidate.slot, weight)
