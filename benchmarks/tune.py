@@ -28,7 +28,7 @@ from fusion_server.core.engine import Engine, Frame
 from fusion_server.core.priors import Priors
 from sigmatrack import scoring
 
-WEIGHTS = {"cmc1": 1.5, "cmc2": 1.0, "wildtrack": 8.0, "terrace-boxes": 0.5}
+WEIGHTS = {"cmc1": 1.5, "cmc2": 1.0, "wildtrack": 14.0, "terrace-boxes": 0.5}
 HALLS = {
     "white": Hall(8, seconds=15, seed=1),
     "one camera": Hall(5, 1, 1, 15, fps=10, calibrated=False, missed=0.1, clutter=0.3, seed=2),

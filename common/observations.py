@@ -14,6 +14,7 @@ else:
     Array = np.ndarray
 
 MAX_OBJECTS = 20_000  # in one frame
+MAX_TIME_S = 8e9  # track ids, which grow with time, must stay below 2^53
 
 # One object, as it travels. Sigma is stored as its Cholesky factor [[l_xx, 0], [l_yx, l_yy]], which stays
 # positive definite in float32 however thin the ellipse is. `score` is a probability in 255ths.

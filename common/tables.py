@@ -11,11 +11,12 @@ from typing import Iterator, Sequence
 import numpy as np
 
 from common.errors import UserError, read_text
-from common.observations import Array
+from common.observations import MAX_TIME_S, Array
 
 MAX_BYTES = 1 << 30
 SEPARATORS = ",;\t| "
 HEADER_WITHIN_LINES = 50
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # but not a spreadsheet's #DIV/0! or #N/A
 
 
 class Table:
@@ -51,6 +52,11 @@ class Table:
             self.require(np.isfinite(values), f"{name} must be a finite number")
         return values
 
+    def times(self) -> Array:
+        times = self.numbers("time")
+        self.require(np.abs(times) < MAX_TIME_S, "time is too large for seconds; convert it from ms, us or ns")
+        return times
+
     def _refuse_grouping(self, name: str, cells: list[str]) -> None:
         """Where a comma is not plainly the decimal mark, 1,234 has two readings."""
         for row, cell in enumerate(cells):
@@ -71,7 +77,7 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if "".join(cells).strip() and not cells[0].startswith("#"):
+            if "".join(cells).strip() and not _COMMENT.match(cells[0]):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise UserError(f"{path}, line {reader.line_num}: {error}; save the file again as CSV") from None

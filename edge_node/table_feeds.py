@@ -109,7 +109,7 @@ class ObservationFeed:
         table.require(filled.all(axis=0) | ~seen, "fill in all of x,y,var_x,cov_xy,var_y, or none of them")
         covariances = np.column_stack([xx, xy, xy, yy]).reshape(-1, 2, 2)
         objects = pack_objects(np.column_stack([x, y]), covariances, _scores(table), kind_column(table, site, seen))
-        self._frames = _group(table, table.numbers("time"), objects, seen)
+        self._frames = _group(table, table.times(), objects, seen)
         self.first_s, self.dropped = next(iter(self._frames)), 0
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:

@@ -25,7 +25,7 @@ class FrameClock:
 
     def _read(self) -> dict[int, float]:
         table = read_table(self._path, ("frame", "time"))
-        frames, times = table.numbers("frame"), table.numbers("time")
+        frames, times = table.numbers("frame"), table.times()
         if not len(table):
             raise UserError(f"{self._path}: no rows; list each frame's time, or remove the file")
         table.require((frames >= 0) & (frames % 1 == 0), "frame must be a whole number from 0")

@@ -54,12 +54,14 @@ class Recording:
         self.site = site
         self.feeds = {name: open_feed(site, name, model) for name in site.camera_names}
         self.first_s = min(feed.first_s for feed in self.feeds.values())
+        self.counts = Counter[str]()  # frames, by camera
         self.refused = Counter[str]()  # impossible observations, by camera
 
     def _frames_of(self, pool: ThreadPoolExecutor, number: int, name: str, span: Span) -> Iterator[Frame]:
         source, kinds = observations(self.feeds[name], span.warm_up_s, span.end_s), len(self.site.kinds)
         for time_s, objects in _ahead(pool, source) if is_video(self.site, name) else source:
             rows = admit(objects, kinds)
+            self.counts[name] += 1
             self.refused[name] += len(objects) - len(rows)
             yield Frame(time_s, number, rows)
 

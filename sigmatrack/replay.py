@@ -29,6 +29,8 @@ def replay(
             raise UserError("the recording has no frame in that span; check its sources, --start and --end")
         (smoothing if smooth else sampling).track(engine, itertools.chain([first], frames), span, rate, writer.write)
     for (name, feed), knocked in zip(recording.feeds.items(), engine.state.cameras["knocked"], strict=True):
+        if not recording.counts[name]:
+            log.warning("%s: no frame in the span; check its source, and that its times are on the others' clock", name)
         if feed.dropped:
             log.warning("%s: dropped %d boxes above the horizon or of no size", name, feed.dropped)
         if recording.refused[name]:

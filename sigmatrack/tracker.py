@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from common.errors import UserError
 from common.manifest import tracker_settings
-from common.observations import MAX_OBJECTS, Array
+from common.observations import MAX_OBJECTS, MAX_TIME_S, Array
 from common.settings import TrackerSettings
 from common.site import Site
 from fusion_server.core.compiled import admit_arrays
 from fusion_server.core.engine import Engine
-from fusion_server.core.state import KIND_COLUMN, MAX_TIME_S, ROW_WIDTH, SCORE_COLUMN
+from fusion_server.core.state import KIND_COLUMN, ROW_WIDTH, SCORE_COLUMN
 from sigmatrack.rewind import FrameLog
 from sigmatrack.track import Track
 

@@ -42,7 +42,7 @@ class Truth:
         if not path.exists():
             raise UserError(f"{path} is missing; add true positions with the columns time,id,x,y")
         table = read_table(path, ("time", "id", "x", "y"))
-        time, x, y = table.numbers("time"), table.numbers("x", np.nan), table.numbers("y", np.nan)
+        time, x, y = table.times(), table.numbers("x", np.nan), table.numbers("y", np.nan)
         heading = table.numbers("heading", np.nan) if "heading" in table else np.full(len(table), np.nan)
         known = np.isfinite(x) & np.isfinite(y)  # motion capture leaves a lost object's cells empty
         if not known.any():

@@ -16,7 +16,6 @@ MAX_VIEWS = 16  # cameras that can inform one track at once
 MAX_CANDIDATES = 8  # detections in one frame that one track considers
 ROW_WIDTH = 7  # a detection enters as x, y, var_x, cov_xy, var_y, score, kind
 SCORE_COLUMN, KIND_COLUMN = 5, 6
-MAX_TIME_S = 8e9  # ids, which grow with time, must stay below 2^53
 
 
 def _record(whole: str = "", real: str = "", vectors: str = "", matrices: str = "", **shaped: tuple) -> np.dtype:

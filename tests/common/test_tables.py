@@ -42,6 +42,7 @@ def test_every_way_of_saving_gives_the_same_numbers(
         ("time,x,X\n1,2,3", "'x' appears twice"),
         ("time,x\n1,2\n2,abc", "line 3: x is 'abc'"),
         ("time,x\n1,2\n2", "line 3: x is ''"),
+        ("x,time\n# a note\n#DIV/0!,2", "line 3: x is '#DIV/0!'"),
         ("time,x\n1,inf", "line 2: x must be a finite number"),
         ("time,x\n1,2,5", "line 2: more cells than the header"),
         ('time,x\n1,"1,234"', "line 2: x is '1,234', which is ambiguous"),

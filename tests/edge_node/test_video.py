@@ -33,6 +33,7 @@ def test_the_times_file_overrides_fps_which_overrides_the_container(clip):
         ("0,1\n1,2\n", "no time for frame 2"),
         ("1,1\n2,2\n", "no time for frame 0"),
         ("0,1.8E+09\n1,1.8E+09\n", "line 3: .*were digits lost"),
+        ("0,1798000000044\n", "line 2: time is too large for seconds"),
         ("", "no rows"),
     ],
 )
