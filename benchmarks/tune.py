@@ -28,7 +28,7 @@ from fusion_server.core.engine import Engine, Frame
 from fusion_server.core.priors import Priors
 from sigmatrack import scoring
 
-WEIGHTS = {"cmc1": 1.5, "cmc2": 1.0, "wildtrack": 14.0, "terrace-boxes": 0.5}
+WEIGHTS = {"cmc1": 1.5, "cmc2": 1.0, "wildtrack": 8.0, "terrace-boxes": 0.5}
 HALLS = {
     "white": Hall(8, seconds=15, seed=1),
     "one camera": Hall(5, 1, 1, 15, fps=10, calibrated=False, missed=0.1, clutter=0.3, seed=2),
@@ -36,6 +36,8 @@ HALLS = {
     "persistent": Hall(150, spacing_m=70, seconds=4, fps=5, persistent=0.8, seed=4),
     "crowd": Hall(16, spacing_m=8, fps=3, synchronised=True, speed=0.6, missed=0.1, seed=12),
     "dash": Hall(6, spacing_m=80, seconds=3, fps=20, speed=5, deviations_m=(0.04, 0.06), seed=13),
+    "straight alone": Hall(6, 1, 1, 60, seconds=30, fps=10, speed=0.5, steady_s=1000, calibrated=False, seed=14),
+    "slow alone": Hall(6, 1, 1, 60, seconds=100, fps=2, speed=0.7, steady_s=8, calibrated=False, seed=15),
     "fast": Hall(8, spacing_m=40, seconds=10, fps=6, speed=2.5, seed=5),
     "swerving": Hall(6, seconds=15, speed=1.2, steady_s=100, swerves=0.3, deviations_m=(0.01, 0.02), seed=6),
     "swerving alone": Hall(5, 1, 1, 20, speed=1.2, steady_s=100, swerves=0.2, deviations_m=(0.02, 0.04), seed=7),
@@ -44,8 +46,10 @@ HALLS = {
     "sluggish": Hall(8, seconds=20, fps=10, speed=0.15, seed=10),
 }
 HALL_WEIGHT = 0.5
-PROBABILITIES = {"detection", "hidden", "occlusion", "cut_in_the_open", "cut_when_covered"}
-STIFF = {"least_scale", "caution", "most_certain", "speed", "swerve", "cell", *BoxNoise._fields}
+PROBABILITIES = {"detection", "hidden", "occlusion", "uncharted", "cut_in_the_open", "cut_when_covered"}
+STIFF = {"least_scale", "caution", "most_certain", "speed", "cell", "carry_s", *BoxNoise._fields}
+STIFF |= {"swerves", "swerve", "habit_death", "bias_angle", "birth"}  # these matter most where the sets are silent
+FLOORS = {"cmc1": 0.985, "wildtrack": 0.963}  # HOTA that no gain elsewhere should be traded for
 START = Priors()._asdict() | BoxNoise()._asdict()
 
 datasets: list[Dataset] = []  # filled before the workers fork
@@ -71,7 +75,7 @@ def runs(chosen: dict[str, float]) -> Iterator[tuple[str, float, float, dict[str
         site, weight = data.site, WEIGHTS[data.name]
         for name, feed in data.recording.feeds.items():
             feed.geometry = BoxGeometry(Camera(site, name), site.objects["person"], noise)
-        frames, tolerance = data.frames(), 1.0 if data.name == "wildtrack" else 0.025
+        frames, tolerance = data.frames(), 1.0 if data.name == "wildtrack" else 0.024
         yield data.name, weight, tolerance, scoring.score(site, data.poses, run(site, frames, data.times_s))
         backwards = sorted(Frame(1000 - time_s, camera, rows) for time_s, camera, rows in frames)
         reports = run(site, backwards, 1000 - data.times_s[::-1])[::-1]
@@ -89,6 +93,7 @@ def cost(point: np.ndarray) -> float:
     total = 0.0003 * float(point @ point)
     for name, weight, tolerance, figures in runs(values(point)):
         total -= weight * (figures["hota"] + 0.3 * figures["mota"])
+        total += 30 * max(0.0, FLOORS.get(name, 0) - figures["hota"])
         total += 4 * max(0.0, abs(figures.get("coverage95", 0) - 0.95) - tolerance)
         total += 0.02 * figures.get("nll_cm", 20) * (name in HALLS)
     return total

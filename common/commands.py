@@ -11,6 +11,8 @@ import typer
 
 from common.errors import UserError
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 def new_app(description: str) -> typer.Typer:
     app = typer.Typer(
@@ -26,6 +28,8 @@ def new_app(description: str) -> typer.Typer:
 
 
 def _interrupt(*_: Any) -> None:
+    for number in STOP_SIGNALS:  # a second one must not cut the shutdown short
+        signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
@@ -34,8 +38,8 @@ def run_app(app: typer.Typer) -> None:
     logging.basicConfig(format="%(message)s")
     for package in ("edge_node", "fusion_server", "sigmatrack"):
         logging.getLogger(package).setLevel(logging.INFO)
-    signal.signal(signal.SIGINT, _interrupt)
-    signal.signal(signal.SIGTERM, _interrupt)
+    for number in STOP_SIGNALS:
+        signal.signal(number, _interrupt)
     try:
         app()
     except UserError as error:

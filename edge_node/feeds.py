@@ -15,6 +15,7 @@ from edge_node.video import VideoFile
 
 class Feed(Protocol):
     first_s: float  # the time of the first frame
+    last_s: float  # and of the last, as far as that is known without decoding
     runtime: str
     dropped: int  # detections that could not be put on the floor
 
@@ -31,7 +32,8 @@ class VideoFeed:
         video, detector = VideoFile(site.path(config.source), config.fps), Detector(site, name, model)
         detector.check(video.size_px)
         self._video, self._detector = video, detector
-        self.first_s, self.runtime, self.dropped = video.clock.first_s, detector.runtime.name, 0
+        self.first_s, self.last_s = video.clock.first_s, video.last_s
+        self.runtime, self.dropped = detector.runtime.name, 0
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
         return self._video.frames(start_s, end_s)

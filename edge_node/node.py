@@ -23,6 +23,7 @@ MAX_BEHIND_S = 1.0  # an older frame is skipped, so that a slow node catches up
 class Node:
     def __init__(self, site: Site, camera: str, model: Path | None, server: str, clock: ServerClock | None = None):
         self._feed, self._kinds, self._skipped = open_feed(site, camera, model), site.kinds, 0
+        self._camera = camera
         self._model = model_hash(model) if model and is_video(site, camera) else None
         self._uplink = Uplink(server, camera, self._describe, clock)
         log.info("%s: sending to %s, with the runtime %r", camera, server, self._feed.runtime)
@@ -45,6 +46,8 @@ class Node:
                 while (early_s := time_s - uplink.playback_s()) > 0:
                     uplink.tend(early_s)
                 if uplink.shift_s is None or early_s < -MAX_BEHIND_S:
+                    if not self._skipped:
+                        log.warning("%s: skipping frames that are %.1f s past, to play in step", self._camera, -early_s)
                     self._skipped += 1
                 else:
                     uplink.send(time_s + uplink.shift_s, self._feed.observe(frame))

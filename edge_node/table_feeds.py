@@ -16,6 +16,7 @@ from edge_node.kinds import kind_column
 from edge_node.video import FrameClock
 
 MAX_FRAMES = 50_000_000
+MIN_INTERVAL_S = 0.002
 BLOCK = 400  # boxes
 BOX_COLUMNS = ("frame", "id", "left", "top", "width", "height", "score")
 OBSERVATION_COLUMNS = ("time", "x", "y", "var_x", "cov_xy", "var_y")
@@ -62,6 +63,7 @@ class BoxFeed:
         self._boxes = _group(table, frames - 1, boxes, np.ones(len(table), bool))
         self._count = int(max([-1, *self._boxes, *self._clock.listed])) + 1
         self.first_s, self.dropped = self._clock.first_s, 0
+        self.last_s = (self._clock.time_s(self._count - 1) or 0.0) if self._count else -np.inf
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
         located: dict[int, Array] = {}
@@ -110,7 +112,10 @@ class ObservationFeed:
         covariances = np.column_stack([xx, xy, xy, yy]).reshape(-1, 2, 2)
         objects = pack_objects(np.column_stack([x, y]), covariances, _scores(table), kind_column(table, site, seen))
         self._frames = _group(table, table.times(), objects, seen)
-        self.first_s, self.dropped = next(iter(self._frames)), 0
+        times = list(self._frames)
+        self.first_s, self.last_s, self.dropped = times[0], times[-1], 0
+        if len(times) > 10 and np.median(np.diff(times)) < MIN_INTERVAL_S:
+            raise UserError(f"{table.path}: frames are under 2 ms apart; give all the rows of one frame the same time")
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
         return ((time_s, objects) for time_s, objects in self._frames.items() if start_s <= time_s <= end_s)

@@ -57,7 +57,8 @@ class VideoFile:
         self.size_px = (frame.shape[1], frame.shape[0])
         self.nominal_fps = fps or capture.get(cv2.CAP_PROP_FPS) or 25.0
         # By the container's claims, where no times file says better.
-        self.last_s = max(self.clock.listed.values(), default=capture.get(cv2.CAP_PROP_FRAME_COUNT) / self.nominal_fps)
+        claimed_s = max(capture.get(cv2.CAP_PROP_FRAME_COUNT), 0) / self.nominal_fps or np.inf
+        self.last_s = max(self.clock.listed.values(), default=claimed_s)
 
     def _open(self) -> cv2.VideoCapture:
         if not self.path.is_file():

@@ -24,7 +24,7 @@ class _Stream:
         if sequence == 0 and self.expected is None:
             self.expected = 0
         if sequence == self.expected and not self.early:
-            self.expected, self.watermark_s = sequence + 1, time_s
+            self.expected, self.watermark_s = sequence + 1, max(time_s, self.watermark_s)
         elif (self.expected is None or sequence >= self.expected) and len(self.early) < MAX_HELD:
             self.early[sequence] = time_s
             self._catch_up()
@@ -32,7 +32,7 @@ class _Stream:
     def _catch_up(self) -> None:
         while self.expected in self.early:
             assert self.expected is not None
-            self.watermark_s = self.early.pop(self.expected)
+            self.watermark_s = max(self.early.pop(self.expected), self.watermark_s)
             self.expected += 1
 
     def give_up(self, before_s: float) -> None:

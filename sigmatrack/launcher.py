@@ -42,11 +42,13 @@ def _nodes(cameras: list[str], arguments: list[str]) -> Iterator[dict[str, subpr
                 process.wait()
 
 
-def _all_ended(processes: dict[str, subprocess.Popen[bytes]]) -> bool:
+def _all_ended(processes: dict[str, subprocess.Popen[bytes]], timeline: ReplayTimeline) -> bool:
     """A node that is killed is missed like any dead camera. One that finds a fault in its input stops the replay."""
     for camera, process in processes.items():
         if process.poll() == 1:
             raise UserError(f"the node of camera {camera!r} failed; mend what it reported above")
+        if process.returncode is not None:
+            timeline.stopped(camera)
     return all(process.returncode is not None for process in processes.values())
 
 
@@ -63,7 +65,9 @@ def replay_live(
     """Play until the recording ends, or with `loop` until Ctrl-C. `out` gets the committed tracks."""
     site = load_site(recording)
     model = site.model_folder(model)
-    span = span_of(Recording(site, model).first_s, start, end)  # opening it finds most faults before anything starts
+    sources = Recording(site, model)  # opening it finds most faults before anything starts
+    span = span_of(sources.first_s, start, end)
+    sources.check(span)
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(open_port(port))
         sampler = Sampler(span, rate, stack.enter_context(tracks_file(out, site)).write) if out else None
@@ -72,6 +76,6 @@ def replay_live(
         arguments = ["--server", service.endpoint, "--span", repr(float(span.warm_up_s)), repr(span.end_s)]
         arguments += ([f"--model={model}"] if model else []) + ["--loop"] * loop + [str(recording.resolve())]
         processes = stack.enter_context(_nodes(site.camera_names, arguments))
-        serve(service, listener, lambda: _all_ended(processes))
+        serve(service, listener, lambda: _all_ended(processes, timeline))
         if sampler:
             sampler.finish(service.lanes.committed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import logging
 import math
 import os
 from collections import Counter
@@ -17,6 +18,8 @@ from common.observations import Observations
 from common.site import Site
 from edge_node.feeds import is_video, observations, open_feed
 from fusion_server.core.engine import Frame, admit
+
+log = logging.getLogger(__name__)
 
 CHUNK = 64  # frames that a camera's thread works ahead
 WARM_UP_S = 2.0
@@ -54,14 +57,25 @@ class Recording:
         self.site = site
         self.feeds = {name: open_feed(site, name, model) for name in site.camera_names}
         self.first_s = min(feed.first_s for feed in self.feeds.values())
-        self.counts = Counter[str]()  # frames, by camera
         self.refused = Counter[str]()  # impossible observations, by camera
+
+    def check(self, span: Span) -> None:
+        """Refuse a span without frames, and warn of a camera that has none in it or shares no time with another."""
+        spans = {name: (max(f.first_s, span.start_s), min(f.last_s, span.end_s)) for name, f in self.feeds.items()}
+        present = {name: times for name, times in spans.items() if times[0] <= times[1]}
+        if not present:
+            raise UserError("the recording has no frame in that span; check its sources, --start and --end")
+        for name, (first_s, last_s) in spans.items():
+            others = (times for other, times in present.items() if other != name)
+            if name not in present:
+                log.warning("%s: no frame in the span; check its source, and that all use one clock", name)
+            elif len(present) > 1 and not any(start_s <= last_s and first_s <= end_s for start_s, end_s in others):
+                log.warning("%s: its times overlap no other camera's; check that all use one clock", name)
 
     def _frames_of(self, pool: ThreadPoolExecutor, number: int, name: str, span: Span) -> Iterator[Frame]:
         source, kinds = observations(self.feeds[name], span.warm_up_s, span.end_s), len(self.site.kinds)
         for time_s, objects in _ahead(pool, source) if is_video(self.site, name) else source:
             rows = admit(objects, kinds)
-            self.counts[name] += 1
             self.refused[name] += len(objects) - len(rows)
             yield Frame(time_s, number, rows)
 

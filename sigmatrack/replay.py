@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 from pathlib import Path
 
-from common.errors import UserError
 from common.manifest import tracker_settings
 from common.site import Site
 from fusion_server.core.engine import Engine
@@ -22,21 +20,14 @@ def replay(
 ) -> None:
     recording, engine = Recording(site, model), Engine(site, tracker_settings(site, model))
     span = span_of(recording.first_s, start, end)
+    recording.check(span)
     with tracks_file(out, site) as writer:
-        frames = recording.frames(span)
-        first = next(frames, None)
-        if first is None:
-            raise UserError("the recording has no frame in that span; check its sources, --start and --end")
-        (smoothing if smooth else sampling).track(engine, itertools.chain([first], frames), span, rate, writer.write)
+        (smoothing if smooth else sampling).track(engine, recording.frames(span), span, rate, writer.write)
     for (name, feed), knocked in zip(recording.feeds.items(), engine.state.cameras["knocked"], strict=True):
-        if not recording.counts[name]:
-            log.warning("%s: no frame in the span; check its source, and that its times are on the others' clock", name)
         if feed.dropped:
             log.warning("%s: dropped %d boxes above the horizon or of no size", name, feed.dropped)
-        if recording.refused[name]:
-            log.warning(
-                "%s: refused %d observations with an impossible position or covariance", name, recording.refused[name]
-            )
+        if refused := recording.refused[name]:
+            log.warning("%s: refused %d observations with an impossible position or covariance", name, refused)
         if knocked:
             log.warning("%s: disagrees with the other cameras, so it was trusted less; calibrate it again", name)
     log.info("Wrote %d rows of %d tracks to %s", writer.rows, len(writer.ids), out)

@@ -17,6 +17,7 @@ from common.site import Site
 from fusion_server.core.compiled import admit_arrays
 from fusion_server.core.engine import Engine
 from fusion_server.core.state import KIND_COLUMN, ROW_WIDTH, SCORE_COLUMN
+from sigmatrack.present import Present
 from sigmatrack.rewind import FrameLog
 from sigmatrack.track import Track
 
@@ -37,8 +38,7 @@ class Tracker:
         self._numbers = {name: number for number, name in enumerate(site.camera_names)}
         self._log, self._max_delay_s = FrameLog(Engine(site, settings)), settings.max_delay_s
         self._one_kind, self._until_tidy = len(site.kinds) == 1, TIDY_EVERY
-        self._now_s = -math.inf
-        self._leap: list[float] = []  # times of the latest frames, while they all lie far after `_now_s`
+        self._present = Present(len(site.cameras), settings.max_delay_s)
         self.refused: dict[str, Counter[str]] = defaultdict(Counter)  # by camera and reason
 
     def add(
@@ -75,18 +75,11 @@ class Tracker:
                 self.refused[camera]["observation"] += count - admitted
                 rows = rows[:admitted]
 
-        ahead_s = time - self._now_s
         if not abs(time) < MAX_TIME_S:
             self.refused[camera]["time"] += 1
-        elif ahead_s < -self._max_delay_s:
+        elif not (time > self._log.oldest_s and self._present.admits(time)):
             self.refused[camera]["late"] += 1
         else:
-            if ahead_s > self._max_delay_s:
-                self._note_leap(time)
-            elif self._leap:
-                self._leap.clear()
-            elif ahead_s > 0:
-                self._now_s = time
             self._log.insert(time, number, rows)
             self._until_tidy -= 1 + (count >> 4)
             if self._until_tidy <= 0:
@@ -97,22 +90,16 @@ class Tracker:
         if kinds is None:
             kinds = known[0] if self._one_kind else ""
         try:
-            rows[:, KIND_COLUMN] = [known.index(kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)]
+            each = known.index(kinds) if isinstance(kinds, str) else np.reshape([*map(known.index, kinds)], len(rows))
+            rows[:, KIND_COLUMN] = each
             rows[:, SCORE_COLUMN] = 1.0 if scores is None else scores
         except ValueError:
             raise UserError(f"give each observation one score, and one of the kinds {', '.join(known)}") from None
 
-    def _note_leap(self, time_s: float) -> None:
-        """One wild stamp must not make all others late. Time leaps only once no frame has stayed behind for a while."""
-        self._leap.append(time_s)
-        if len(self._leap) > 2 * len(self._numbers):
-            self._now_s = min(self._leap)
-            self._leap.clear()
-
     def _tidy(self) -> None:
-        self._until_tidy = TIDY_EVERY
-        if not self._leap or self._now_s > -math.inf:
-            for _, number, _ in self._log.forget(self._now_s - self._max_delay_s, self._now_s + self._max_delay_s):
+        self._until_tidy, now_s = TIDY_EVERY, self._present.now_s
+        if now_s > -math.inf:
+            for _, number, _ in self._log.forget(now_s - self._max_delay_s, now_s + self._max_delay_s):
                 self.refused[self._names[0][number]]["future"] += 1
 
     def tracks(self, time: float) -> list[Track]:

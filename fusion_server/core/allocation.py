@@ -39,10 +39,12 @@ def empty_state(kinds: int, cameras: int, capacity: int, map_shape: tuple[int, .
 
 def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> State:
     corner, extent = np.array(site.bounds[:2]), np.subtract(site.bounds[2:], site.bounds[:2])
-    cell = max(priors.cell * min(size.length for size in site.objects.values()), extent.max() / MAX_MAP_CELLS)
+    least_length = min(size.length for size in site.objects.values())
+    cell = max(priors.cell * least_length, extent.max() / MAX_MAP_CELLS)
     columns, rows = np.ceil(extent / cell).astype(int) + 2  # a rim of cells stands for everything outside
     state = empty_state(len(site.kinds), len(site.cameras), 16, (rows, columns))
     state.head["map_corner"], state.head["map_cell"] = corner - cell, cell
+    state.head["least_length"] = least_length
     values = {"time": -1e18, "coast_s": settings.coast_s, "recover_s": settings.recover_s, "learn": settings.learn}
     for field, value in (values | priors._asdict()).items():
         state.head[field] = value
@@ -58,6 +60,7 @@ def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> Stat
         priors.occlusion,
     )
     state.cameras["partner"], state.cameras["audited_s"] = -1, -np.inf
+    state.cameras["gap"] = np.inf
     state.cameras["reach"] = [np.inf, np.inf, -np.inf, -np.inf]
     for record, name in zip(state.cameras, site.camera_names, strict=True):
         if site.cameras[name].calibrated:

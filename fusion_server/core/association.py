@@ -47,7 +47,8 @@ def _link(state: State, number: int, count: int) -> None:
         detection = state.detections[camera.first + row]
         local.points[row, 0], local.points[row, 1] = vec(detection.z)
         widest = max(widest, trace(mat(detection.R)) * state.kinds[detection.kind].scale)
-        detection.false = head.clutter + head.doubt * (1 - detection.score) / (detection.score + 0.01)
+        doubt = head.doubt * (1 - detection.score) / (detection.score + 0.01)
+        detection.false = (head.clutter + doubt) * detection.crowding
     grid.build(local, camera.count)
     for index in range(count):
         candidate = state.candidates[index]

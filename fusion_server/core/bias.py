@@ -86,7 +86,7 @@ def _own_detection(state: State, number: int, index: int, p: Vec) -> tuple[int, 
             return edge.detection, edge.share > 0.9
     kind = state.tracks[candidate.track].kind
     best, nearest = -1, SEARCH_LENGTHS * state.kinds[kind].length
-    if candidate.visible > 0.5:
+    if candidate.visible > 0.25:
         for slot in range(grid.search(state.local, grid.around(p, nearest), state.found)):
             detection = state.detections[camera.first + state.found[slot]]
             y = moved(vec(detection.z), p, -1.0)

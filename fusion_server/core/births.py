@@ -43,6 +43,7 @@ def _found(state: State, number: int, row: int) -> None:
     track.kind, track.views, track.named, track.lost, track.founder = detection.kind, 0, 0, 0, row
     track.born = track.seen = track.calm = camera.time
     track.odds, track.agility, track.q, track.alarm = 1.0, 0.0, kind.acceleration, FAST_ODDS
+    track.coast_s = head.coast_s
     track.noted = camera.time < head.started + PRESENT_S
     v, C = birth_velocity(state, detection.kind, z)
     put_gaussian(track, (z, v, eye(1e3 * trace(R) + kind.speed**2), ZERO, C))  # the position is left to the views

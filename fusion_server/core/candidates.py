@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from fusion_server.core import grid
+from fusion_server.core.coverage import has_seen, within_reach
 from fusion_server.core.jit import Record, kernel
 from fusion_server.core.kalman import predict
 from fusion_server.core.matrix import ZERO, add, apply, inverse, moved, scaled, trace
@@ -12,6 +13,7 @@ from fusion_server.core.state import State, gaussian, mat, put_mat, put_vec, vec
 from fusion_server.core.views import hidden
 from fusion_server.core.visibility import frame_candidate, occlude
 
+WIDEST_M = 40.0  # no detection, however vague, widens the search by more
 UNCHARTED = 0.3  # how visible a track is to an uncalibrated camera that has seen it, where it has seen no other
 
 
@@ -44,13 +46,13 @@ def _describe(state: State, number: int, index: int, candidate: Record) -> None:
 def gather(state: State, number: int) -> int:
     """Fill `state.candidates` for the camera's frame, and return their number."""
     head, camera, found = state.head[0], state.cameras[number], state.found
-    region = reach = mat(camera.reach)
+    region = mat(camera.reach)
     margin = 0.0
     for row in range(camera.first, camera.first + camera.count):
         detection = state.detections[row]
         speed = state.kinds[detection.kind].speed
         spread = 3 * math.sqrt(trace(mat(detection.R)))
-        margin = max(margin, speed * (1.5 + min(camera.interval, 1.0)) + min(spread, 5 * speed))
+        margin = max(margin, speed * (1 + 6 * camera.interval) + min(spread, WIDEST_M))
         region = grid.union(region, grid.around(vec(detection.z), 0.0))
     region = grid.widened(region, margin)
     nearby = grid.search(state.floor, region, found)
@@ -65,14 +67,13 @@ def gather(state: State, number: int) -> int:
             continue
         _describe(state, number, found[slot], candidate)
         kind = state.kinds[track.kind]
+        p, candidate.visible = vec(candidate.p), 1.0
         if camera.calibrated:
             frame_candidate(camera, kind, candidate)
-        else:
-            candidate.visible = (
-                1.0 if grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)) else UNCHARTED
-            )
-        if candidate.slot < 0 and not grid.contains(grid.widened(reach, 2 * kind.length), vec(candidate.p)):
+        if candidate.slot < 0 and not within_reach(camera, p, kind.length):
             candidate.visible = 0.0
+        elif not has_seen(head, camera, p):
+            candidate.visible *= head.uncharted if camera.calibrated else UNCHARTED * (candidate.slot >= 0)
         candidate.covered = 0.0
         count += 1
     if camera.calibrated and count > 1:

@@ -86,10 +86,10 @@ def filtered(state: State, index: int) -> tuple[Gaussian, float, float, float, f
 
 
 @kernel
-def aged(head: Record, odds: float, seen: float, start: float, end: float) -> float:
+def aged(track: Record, odds: float, seen: float, start: float, end: float) -> float:
     """The odds of existence at `end`, from those at `start`. With no evidence they are even `coast_s` after `seen`."""
     if end <= seen:
         return odds
-    before, after = max(start - seen, 0.0) / head.coast_s, (end - seen) / head.coast_s
+    before, after = max(start - seen, 0.0) / track.coast_s, (end - seen) / track.coast_s
     survival = math.exp(-math.log(2) * (after**4 - before**4))
     return odds * survival / (1 + odds * (1 - survival))

@@ -54,10 +54,10 @@ def pass_time(state: State, dt: float) -> None:
 
 @kernel
 def birth_density(state: State, kind: int, p: Vec, interval: float) -> float:
-    """New objects per m^2 in a frame."""
+    """New objects per m^2 in a frame, by the births that were counted."""
     head = state.head[0]
     rate = _habit(state, kind, p).births / (head.map_cell**2 * (head.mapped_s + 20))
-    return head.birth + head.habit_birth * rate * interval
+    return head.habit_birth * rate * interval
 
 
 @kernel

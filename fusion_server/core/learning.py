@@ -30,6 +30,7 @@ from fusion_server.core.state import State, gaussian, mat, put_mat, put_vec, vec
 
 MEMORY = 3000.0  # samples
 WILD = 8.0  # no sample counts as more than this many times its expected size
+UNSURE = 0.15  # a smaller share of the error that the innovations fail to show may be a fault of the estimate
 MOST_AGILITY = 5.0
 MOST_SCALE = 25.0
 
@@ -77,11 +78,13 @@ def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
 @kernel
 def _learn_motion(head: Record, kind: Record, size: float, persistence: float) -> None:
     kind.motion_samples = min(kind.motion_samples + 1, MEMORY)
-    kind.acceleration *= math.exp(3 * (size - 1 + head.persistence * persistence) * _rate(head, kind.motion_samples))
-    kind.acceleration = _clip(kind.acceleration, 2e-3 * kind.speed**2, 1e3 * kind.speed**2)
+    excess = size * (head.caution if kind.scale_samples else 1.0) - 1  # a cautious scale makes innovations look small
+    kind.acceleration *= math.exp(3 * (excess + head.persistence * persistence) * _rate(head, kind.motion_samples))
+    kind.acceleration = _clip(kind.acceleration, 3e-4 * kind.speed**2, 1e3 * kind.speed**2)
     kind.white += (size - kind.white) / (10 + kind.motion_samples + head.tracks)
     whole = max(kind.scale / head.caution, 1.0)  # cameras that agree may still err together
-    kind.persistent = max(0.0, whole - kind.white * kind.scale, min(kind.repeated, 1.0) * whole)
+    missing = (1 - kind.white * kind.scale / whole - UNSURE) / (1 - UNSURE)
+    kind.persistent = whole * max(0.0, missing, min(kind.repeated, 1.0))
 
 
 @kernel

@@ -25,7 +25,7 @@ def report(state: State, time: float, rows: Array) -> int:
         if track.lost or not track.named:
             continue
         estimate, since, odds, seen, _ = filtered(state, index)
-        odds = aged(head, odds, seen, head.time, max(time, head.time))
+        odds = aged(track, odds, seen, head.time, max(time, head.time))
         if odds < 1:
             continue
         p, v, A, _, _ = predict(estimate, max(time - since, 0.0), track.q)
@@ -39,7 +39,7 @@ def report(state: State, time: float, rows: Array) -> int:
         for slot in range(track.views):
             view = state.views[index, slot]
             last = view.time if view.round == head.round and view.weight > 0.5 else view.seen
-            if last > seen - SUPPORT_S and last > time - head.coast_s / 2:
+            if last > seen - SUPPORT_S and last > time - track.coast_s / 2:
                 row[column] = view.camera
                 column += 1
         for rest in range(column, len(row)):

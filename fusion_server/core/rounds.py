@@ -17,15 +17,17 @@ from fusion_server.core.estimate import aged, filtered, swerve_odds, swerve_span
 from fusion_server.core.jit import kernel
 from fusion_server.core.kalman import predict
 from fusion_server.core.learning import learn
+from fusion_server.core.matrix import determinant
 from fusion_server.core.state import State, gaussian, put_gaussian, put_mat, put_vec, vec
 from fusion_server.core.views import LATE_S, close_views
 
 ROUND_S = 0.11  # the longest that a round stays open
 HEARD_S = 1.1  # a round doesn't wait for a camera that was silent this long
 AUDIT_S = 0.19  # a camera's frames get the full treatment this often; between, only doubt earns a second pass
+SHARP_M2 = 0.1  # the priors hold for detections whose two deviations multiply to no more
 MATURE_S = 0.9  # a track of this age has a velocity, and was no passing false detection
 LOST_ODDS = 0.018  # a track is dropped below these
-UNNAMED_LOST_ODDS = 0.002  # but a new one may start lower
+LONGEST_INTERVAL_S = 60.0
 IDS_PER_SECOND = 1 << 20  # for all cameras together; Unix times then give ids that a double holds exactly
 
 
@@ -41,13 +43,13 @@ def _open(state: State, time: float) -> None:
         track = state.tracks[index]
         if not track.lost:
             track.q = state.kinds[track.kind].acceleration * math.exp(track.agility)
-            put_gaussian(track, predict(gaussian(track), min(dt, 10 * head.coast_s), track.q))
-            track.odds = aged(head, track.odds, track.seen, head.time, time)
+            put_gaussian(track, predict(gaussian(track), min(dt, 10 * track.coast_s), track.q))
+            track.odds = aged(track, track.odds, track.seen, head.time, time)
             if track.named and track.seen > head.time - LATE_S:
                 staying = habits.survival(state, track, min(time - head.opened, HEARD_S))
                 track.odds *= staying / (1 + track.odds * (1 - staying))
             track.agility /= 1 + (time - head.opened) / head.manoeuvre_s
-            track.lost = track.odds < 1e-4
+            track.lost = track.odds < track.least_odds / 100  # a detection in this round may yet save it
         state.floor.points[index, 0], state.floor.points[index, 1] = vec(track.p)
     grid.build(state.floor, head.tracks)
     head.round += 1
@@ -74,8 +76,12 @@ def _take_round_in(state: State, index: int) -> None:
         track.noted = 1
         habits.note(state, track.kind, vec(track.first_p), 1.0, estimate[1], 0.0)
     put_gaussian(track, predict(estimate, head.newest - time, track.q))
-    track.odds = aged(head, min(odds, math.exp(head.most_certain)), seen, head.time, head.newest)
-    track.lost = track.odds < (LOST_ODDS if track.named else UNNAMED_LOST_ODDS)
+    track.odds = aged(track, min(odds, math.exp(head.most_certain)), seen, head.time, head.newest)
+    if track.named:
+        track.least_odds = LOST_ODDS
+    elif track.founder >= 0:  # however unlikely its start, it stays until there is evidence against it
+        track.least_odds = min(LOST_ODDS, head.patience * state.views[index, 0].evidence)
+    track.lost = track.odds < track.least_odds
     track.seen, track.founder = seen, -1
     close_views(state, index)
 
@@ -117,7 +123,8 @@ def _close(state: State) -> None:
 def _add_frame(state: State, number: int, time: float, rows: Array) -> None:
     head, camera = state.head[0], state.cameras[number]
     head.expected += camera.time <= head.time - HEARD_S and head.round > 1
-    camera.interval = min(time - camera.time, 1.0) if camera.time > -math.inf else LATE_S
+    gap = time - camera.time
+    camera.interval, camera.gap = min(gap, camera.gap, LONGEST_INTERVAL_S) if gap < math.inf else LATE_S, gap
     camera.serial = max(camera.serial + camera.count, int(time * (IDS_PER_SECOND // len(state.cameras))))
     camera.time, camera.round, camera.first, camera.count = time, head.round, head.detections, len(rows)
     for row in range(len(rows)):
@@ -129,7 +136,10 @@ def _add_frame(state: State, number: int, time: float, rows: Array) -> None:
         z, R = corrected(head, camera, state.kinds[detection.kind].length, z, R)
         put_vec(detection.z, z)
         put_mat(detection.R, R)
-        detection.birth = habits.birth_density(state, detection.kind, z, max(camera.interval, head.evidence_s))
+        # Larger objects, and vaguer detections, come fewer to the square metre.
+        detection.crowding = min(1 / state.kinds[detection.kind].speed ** 2, SHARP_M2 / math.sqrt(determinant(R)))
+        learned = habits.birth_density(state, detection.kind, z, max(camera.interval, head.evidence_s))
+        detection.birth = head.birth * detection.crowding + learned
     state.order[head.frames] = number
     head.frames, head.detections, head.newest = head.frames + 1, head.detections + len(rows), max(head.newest, time)
 

@@ -14,6 +14,7 @@ from fusion_server.core.priors import Priors
 
 MAX_VIEWS = 16  # cameras that can inform one track at once
 MAX_CANDIDATES = 8  # detections in one frame that one track considers
+COVERAGE_SIDE = 32
 ROW_WIDTH = 7  # a detection enters as x, y, var_x, cov_xy, var_y, score, kind
 SCORE_COLUMN, KIND_COLUMN = 5, 6
 
@@ -21,7 +22,7 @@ SCORE_COLUMN, KIND_COLUMN = 5, 6
 def _record(whole: str = "", real: str = "", vectors: str = "", matrices: str = "", **shaped: tuple) -> np.dtype:
     groups = (whole, "i8", ()), (real, "f8", ()), (vectors, "f8", (2,)), (matrices, "f8", (4,))
     fields = [(name, kind, shape) for names, kind, shape in groups for name in names.split()]
-    return np.dtype(fields + [(name, "f8", shape) for name, shape in shaped.items()])
+    return np.dtype(fields + [(name, *layout) for name, layout in shaped.items()])
 
 
 HEAD = _record(
@@ -33,6 +34,7 @@ HEAD = _record(
     " opened newest"  # times of the latest round's first and last frame
     " started"  # time of the first frame of all
     " map_cell mapped_s"  # the map of habits: the side of a cell, and the time that it covers
+    " least_length"  # of any kind
     " coast_s recover_s learn " + " ".join(Priors._fields),
     vectors="map_corner",
 )
@@ -50,7 +52,8 @@ CAMERA = _record(
     " contested"  # whether its frame's association was in doubt
     " knocked neighbour"  # whether it is flagged, and a camera that sees the same objects
     " partner",  # the camera that is flagged with it, if nobody can say which of the two moved
-    real="time interval audited_s"
+    real="time audited_s gap"  # `gap`: from the frame before to this one
+    " interval"  # the lesser of the last two gaps, which an outage doesn't change
     " misses"  # the share of the objects in its plain view that it does not report
     " occlusion"  # and the share of the rest that it loses when a nearer object covers them
     " miss_samples bias_samples"
@@ -60,10 +63,11 @@ CAMERA = _record(
     matrices="spread"  # the covariance that one such offset should have
     " rays"  # the picture's edges: left, top, right, bottom
     " reach",  # the box on the floor where it has seen tracks
-    bias=(5,),
-    bias_information=(5,),
-    centre=(3,),
-    rotation=(3, 3),
+    covers=("i8", COVERAGE_SIDE),
+    bias=("f8", 5),
+    bias_information=("f8", 5),
+    centre=("f8", 3),
+    rotation=("f8", (3, 3)),
 )
 TRACK = _record(
     whole="id kind views"
@@ -73,7 +77,9 @@ TRACK = _record(
     " noted"  # its birth is on the map of habits, or was none
     " founder",  # in the round of its birth, the detection that bore it; else -1
     real="odds"  # of its existence, before this round's evidence
+    " least_odds"  # below which it is dropped
     " born seen"
+    " coast_s"  # how long it may go unseen: longer than usual if its cameras are slow
     " agility q"  # log of the factor on its kind's acceleration noise, and the result
     " alarm calm"  # odds that it has swerved, and its last sighting before they rose
     " swerved",  # if it was taken to have swerved in the last round, within how long
@@ -94,7 +100,8 @@ DETECTION = _record(
     whole="kind"
     " corroborated"  # it went to a track that another camera saw too
     " bore",  # the track that it founded, or -1
-    real="score birth false"  # densities of its being a new object, and of its being none
+    real="score crowding"  # `crowding`: the factor on the priors' densities
+    " birth false"  # densities of its being a new object, and of its being none
     " claimed",  # the sum of all claims on it
     vectors="z stated_z",  # with and without the camera's bias removed
     matrices="R stated_R",

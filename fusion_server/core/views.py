@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from fusion_server.core import grid
+from fusion_server.core.coverage import note_sighting
 from fusion_server.core.jit import Record, kernel
 from fusion_server.core.matrix import ZERO, Mat, Vec, add, apply, eye, inverse, moved, outer, scaled
 from fusion_server.core.state import State, mat, put_mat, put_vec, vec
@@ -17,6 +17,7 @@ OUTLIER = 9.0  # squared deviations beyond which an observation loses weight
 NEGLIGIBLE = 0.02  # a probability
 DOUBT = 0.05  # a probability of error that makes a frame worth deciding again
 LATE_S = 0.25  # the live view meets such frames out of order: they refine tracks, but start and end none
+COAST_FRAMES = 2.5  # a track outlasts at least so many of its cameras' intervals
 KEEP_S = 3.0  # a camera that has not spoken of a track this long gives up its slot
 
 
@@ -137,7 +138,7 @@ def _learn_misses(head: Record, camera: Record, view: Record) -> None:
 def close_views(state: State, index: int) -> None:
     """Update what a track's cameras are believed to see, and free the slots of those that fell silent."""
     head, track, views = state.head[0], state.tracks[index], state.views[index]
-    kept = supporters = 0
+    kept, supporters, coast_s = 0, 0, math.inf
     for slot in range(track.views):
         supporters += views[slot].round == head.round and views[slot].weight > 0.5
     for slot in range(track.views):
@@ -149,10 +150,13 @@ def close_views(state: State, index: int) -> None:
             view.hidden = (1 - view.weight) * min(view.hidden / (1 - view.detectable), 1.0)
             if detected:
                 view.seen = view.time
+                coast_s = min(coast_s, max(head.coast_s, COAST_FRAMES * camera.interval))
             if detected and track.named:
-                put_mat(camera.reach, grid.union(mat(camera.reach), grid.around(vec(view.z), 0.0)))
+                note_sighting(head, camera, vec(view.z))
         if (view.time if view.detectable > NEGLIGIBLE else view.seen) > head.time - KEEP_S:
             if kept < slot:
                 views[kept] = view
             kept += 1
     track.views = kept
+    if supporters:
+        track.coast_s = coast_s

@@ -31,13 +31,47 @@ def test_overlapping_cameras_give_one_track_soon(cameras):
     assert seen[-1][1][0].existence > 0.99
 
 
-@pytest.mark.parametrize(("speed", "fps", "length"), [(2, 2, 0.5), (4, 10, 0.5), (8, 30, 0.3), (20, 10, 4.5)])
+@pytest.mark.parametrize(
+    ("speed", "fps", "length"),
+    [(3, 1, 0.5), (5, 2, 0.5), (4, 10, 0.5), (8, 30, 0.3), (15, 1, 4.5), (30, 5, 4.5), (45, 15, 4.5)],
+)
 @pytest.mark.parametrize("cameras", [1, 3])
 def test_an_object_that_is_already_fast_when_first_seen(speed, fps, length, cameras):
-    site = plain_site(cameras, {"thing": {**ROBOT, "length": length}}, side=150)
-    seen = follow(site, watch(lambda time, _: [2 + speed * time, 5], cameras, 6, fps, deviation=0.05))
+    site = plain_site(cameras, {"thing": {**ROBOT, "length": length}}, side=400)
+    seen = follow(site, watch(lambda time, _: [2 + speed * time, 5], cameras, 8, fps, deviation=0.05))
     assert len(ids(seen)) == 1
-    assert all(len(tracks) == 1 for time, tracks in seen if time > 0.3 + 3 / fps)
+    assert all(len(tracks) == 1 for time, tracks in seen if time > 0.3 + 4 / fps)
+
+
+@pytest.mark.parametrize(("score", "deviation"), [(0.95, 0.03), (0.8, 0.3), (0.5, 0.1), (0.3, 0.05)])
+def test_one_camera_is_enough_whatever_the_score(score, deviation):
+    tracker = Tracker(plain_site(1))
+    for frame in watch(lambda time, _: walker(time), 1, seconds=2, deviation=deviation):
+        tracker.add(*frame, scores=[score])
+    assert len(tracker.tracks(2)) == 1
+
+
+@pytest.mark.parametrize(("fps", "deviation", "length"), [(0.2, 0.1, 0.5), (1, 5, 4.5), (10, 10, 4.5), (1, 3, 0.5)])
+def test_slow_and_vague_sensors_give_a_track(fps, deviation, length):
+    site = plain_site(1, {"thing": {**ROBOT, "length": length}}, side=200)
+    seen = follow(site, watch(lambda time, _: walker(time), 1, 100, fps, deviation))
+    assert np.mean([len(tracks) == 1 for time, tracks in seen if time > 30]) > 0.95
+    assert len(ids(seen, 30)) == 1
+
+
+def test_a_queue_loses_nobody():
+    seen = follow(plain_site(1), watch(lambda _, __: [[3 + n * 0.55, 5] for n in range(8)], 1, deviation=0.15))
+    assert len(seen[-1][1]) == 8
+
+
+@pytest.mark.parametrize("calibrated", [True, False])
+def test_cameras_do_not_veto_a_place_where_they_have_never_seen_anything(calibrated):
+    frames = watch(lambda t, camera: [[1 + t, 1 + t]] if t < 8 else [[8.5, 1.5]] * (camera == 0), 4, seconds=11)
+    seen = follow(
+        Hall(calibrated=calibrated, seconds=1).site, [f._replace(camera=f"c000{f.camera[1]}") for f in frames]
+    )
+    (track,) = seen[-1][1]
+    assert track.position == pytest.approx([8.5, 1.5], abs=0.1)
 
 
 def test_cameras_that_disagree_by_more_than_they_claim_give_no_duplicate():

@@ -89,6 +89,7 @@ def test_a_failed_run_leaves_an_earlier_result_alone(tmp_path):
         (["replay", ".", "--out", "a.csv", "--start", 5, "--end", 2], "leave nothing"),
         (["replay", ".", "--out", "a.csv", "--model", "."], "not a model folder"),
         (["replay", ".", "--out", "site.toml/a.csv"], "check the path"),
+        (["replay", ".", "--live", "--start", 99], "no frame in that span"),
         (["replay", ".", "--live", "--smooth"], "drop --live"),
         (["server", "site.toml", "--port", 0, "--listen", "5570"], "give --listen like"),
         (["train", ".", "--out", "model"], "no video to train on"),

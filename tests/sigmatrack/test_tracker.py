@@ -102,6 +102,15 @@ def test_one_wild_stamp_changes_nothing(where, stamp):
     assert "c0" not in tracker.refused
 
 
+@pytest.mark.parametrize("burst_s", [0.1, 1, 10])
+def test_a_lone_camera_whose_stamps_come_back_from_a_year_ahead_is_tracked_again(burst_s):
+    tracker = Tracker(plain_site(1))
+    for frame in watch(lambda time, _: [5, 5], 1, seconds=20, fps=30):
+        tracker.add(*frame._replace(time_s=frame.time_s + 3.15e7 * (3 < frame.time_s < 3 + burst_s)))
+    assert len(tracker.tracks(20)) == 1
+    assert "late" not in tracker.refused["c0"]
+
+
 def test_a_camera_that_stays_a_year_ahead_is_refused_in_the_end_and_blocks_nobody():
     frames = watch(lambda time, _: [5, 5], seconds=300)
     tracker = Tracker(plain_site())
