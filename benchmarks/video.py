@@ -11,14 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.processes import SIGMATRACK
 from common.site import load_site
-from common.tables import read_table
-from fusion_server.core import report as col
-from sigmatrack import scoring
-from sigmatrack.truth import Truth, by_instant
+from sigmatrack.evaluation.evaluate import evaluate
+from sigmatrack.truth import Truth
 
 SPLIT_RATE_RADIUS = {
     "arena-day": (180, 20, 0.3),
@@ -32,20 +28,6 @@ def timed(*arguments: object) -> float:
     started = time.monotonic()
     subprocess.run([*SIGMATRACK, *map(str, arguments)], check=True, stderr=subprocess.DEVNULL)
     return time.monotonic() - started
-
-
-def score_file(recording: Path, tracks: Path, start: float, rate: float, radius_m: float) -> dict[str, float]:
-    """The figures of a tracks file of one kind, from `start` seconds to the end of the truth."""
-    site, table = load_site(recording), read_table(tracks, ("time", "id"))
-    truth = Truth(site)
-    first = round((np.floor(truth.start_s) * (truth.start_s > 1e6) + start) * rate)
-    times_s = np.arange(first, np.floor(truth.end_s * rate + 1e-3) + 1) / rate
-    rows = np.zeros((len(table), col.FIXED_COLUMNS))
-    rows[:, col.ID] = table.numbers("id")
-    rows[:, col.POSITION] = np.transpose([table.numbers(name) for name in ("x", "y")])
-    rows[:, col.COVARIANCE] = np.transpose([table.numbers(name) for name in ("var_x", "cov_xy", "cov_xy", "var_y")])
-    parts = by_instant(np.rint(table.numbers("time") * rate) - first, len(times_s))
-    return scoring.score(site, truth.at(times_s), [rows[part] for part in parts], radius_m, opm=True)
 
 
 def main() -> None:
@@ -64,7 +46,7 @@ def main() -> None:
             tracks = model.with_suffix(".csv")
             training_s = timed("train", recording, "--end", split, "--out", model)
             replay_s = timed("replay", recording, "--model", model, "--rate", rate, "--out", tracks)
-            figures = score_file(recording, tracks, split, rate, radius_m)
+            figures = evaluate(load_site(recording), tracks, start=split, rate=rate, radius_m=radius_m).figures
         truth = Truth(load_site(recording))
         cells = "{hota:.3f} | {mota:.3f} | {rmse_cm:.2f} cm | {nll_cm:.2f} | {opm:.3f} | {coverage95:.1%}".format(
             **figures

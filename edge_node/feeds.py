@@ -10,7 +10,7 @@ from common.observations import Array, Observations
 from common.site import Site
 from edge_node.detector import Detector
 from edge_node.table_feeds import BoxFeed, ObservationFeed
-from edge_node.video import VideoFile
+from edge_node.video import FrameClock, VideoFile
 
 
 class Feed(Protocol):
@@ -57,6 +57,14 @@ def open_feed(site: Site, name: str, model: Path | None) -> Feed:
     if model is None:
         raise UserError(f"camera {name!r} gives video, which needs a model; pass --model (see `sigmatrack train`)")
     return VideoFeed(site, name, model)
+
+
+def first_frame_s(site: Site, name: str) -> float:
+    """The time of a camera's first frame, found without a model."""
+    config = site.camera(name)
+    if config.source.lower().endswith(".csv"):
+        return ObservationFeed(site, name).first_s
+    return FrameClock(site.path(config.source), config.fps).first_s if config.source else 0.0
 
 
 def observations(feed: Feed, start_s: float, end_s: float) -> Iterator[Observations]:

@@ -16,6 +16,7 @@ def kind_column(table: Table, site: Site, needed: Array) -> Array:
     if len(site.kinds) == 1:
         index[""] = 0
     cells = table.text("kind") if "kind" in table else [""] * len(table)
+    cells = [cell if cell in index else cell.lstrip("'") for cell in cells]  # a tracks file guards names with it
     kinds = np.array([index.get(cell, index.get(cell.lower(), -1)) for cell in cells], dtype=int)
     table.require((kinds >= 0) | ~needed, f"give the row a kind that the site file has: {', '.join(site.kinds)}")
     return kinds.clip(0)

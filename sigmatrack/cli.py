@@ -3,9 +3,10 @@
 import importlib.util
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import List, Optional
 
 import typer
+from typing_extensions import Annotated
 
 from common.commands import new_app, run_app
 from common.errors import UserError
@@ -18,9 +19,9 @@ DEMO_S = 24.0
 app = new_app("Turn a few cameras into live positions on a map, each with an uncertainty that can be trusted.")
 app.add_typer(edge.app, name="edge")
 
-PortOption = Annotated[int | None, typer.Option(min=0, max=65535, help="The HTTP port: 8570, or 0 for any.")]
+PortOption = Annotated[Optional[int], typer.Option(min=0, max=65535, help="The HTTP port: 8570, or 0 for any.")]
 StartOption = Annotated[float, typer.Option(help="Seconds from the recording's start.")]
-EndOption = Annotated[float | None, typer.Option(help="Seconds from the recording's start.")]
+EndOption = Annotated[Optional[float], typer.Option(help="Seconds from the recording's start.")]
 
 
 def _need_server_python() -> None:
@@ -40,11 +41,11 @@ def demo(port: PortOption = None) -> None:
 
 @app.command()
 def train(
-    recordings: Annotated[list[Path], typer.Argument(metavar="RECORDING...", help="Folders with a truth.csv.")],
+    recordings: Annotated[List[Path], typer.Argument(metavar="RECORDING...", help="Folders with a truth.csv.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     backbone: Annotated[str, typer.Option(help="The detector's design.")] = "fast",
     end: EndOption = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="Training steps, if not the backbone's own.")] = None,
+    steps: Annotated[Optional[int], typer.Option(min=1, help="Training steps, if not the backbone's own.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Train a detector, recalibrate it, fit the tracker and export. The last sixth of the span validates."""
@@ -62,7 +63,7 @@ def train(
 def replay(
     recording: Annotated[Path, typer.Argument(metavar="RECORDING", help="A folder with a site.toml.")],
     model: ModelOption = None,
-    out: Annotated[Path | None, typer.Option(help="The tracks file to write.")] = None,
+    out: Annotated[Optional[Path], typer.Option(help="The tracks file to write.")] = None,
     rate: Annotated[float, typer.Option(help="Rows a second for each track.")] = 20.0,
     start: StartOption = 0.0,
     end: EndOption = None,
@@ -89,11 +90,41 @@ def replay(
 
 
 @app.command()
+def evaluate(
+    recording: Annotated[Path, typer.Argument(metavar="RECORDING", help="A folder with a truth.csv.")],
+    tracks: Annotated[Optional[Path], typer.Argument(metavar="[TRACKS.csv]", help="Else the pipeline runs.")] = None,
+    model: ModelOption = None,
+    start: StartOption = 0.0,
+    end: EndOption = None,
+    rate: Annotated[Optional[float], typer.Option(help="Instants a second: the file's, or 20.")] = None,
+    radius: Annotated[float, typer.Option(help="Metres within which a track matches the truth.")] = 1.0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    report: Annotated[Optional[Path], typer.Option(help="An HTML page with plots to write.")] = None,
+) -> None:
+    """Score tracks, or a model's tracker and each of its detectors, against the truth."""
+    _need_server_python()
+    import json
+
+    from common.site import load_site
+    from sigmatrack.evaluation.evaluate import evaluate
+    from sigmatrack.evaluation.table import as_text
+
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--report {report} is not a page; name it like report.html")
+    evaluation = evaluate(load_site(recording), tracks, model, start, end, rate, radius)
+    print(json.dumps(evaluation.figures) if as_json else as_text(evaluation.figures))
+    if report:
+        from sigmatrack.evaluation.report import write_report
+
+        write_report(evaluation, report)
+
+
+@app.command()
 def server(
     site: SiteArgument,
     model: ModelOption = None,
     port: PortOption = None,
-    listen: Annotated[str | None, typer.Option(help="Where nodes connect: tcp://127.0.0.1:5570.")] = None,
+    listen: Annotated[Optional[str], typer.Option(help="Where nodes connect: tcp://127.0.0.1:5570.")] = None,
 ) -> None:
     """Fuse the nodes' observations, and serve the tracks and the dashboard."""
     _need_server_python()

@@ -1,4 +1,4 @@
-"""Tracks against the truth: HOTA (Luiten et al., 2021), MOTA, and how honest the covariances are.
+"""Tracks against the truth: HOTA, MOTA, IDF1, and how honest the covariances are.
 
 Truth outside the site's bounds is ignored, with the tracks that follow it. Similarity falls linearly to 0 at
 twice the radius. TrackEval is the oracle for these in the tests; it is no dependency, since it would install a
@@ -37,6 +37,14 @@ class Matches(NamedTuple):
     errors_m: Array  # (n, 2)
     covariances_m2: Array  # (n, 2, 2)
     instants: list[Instant]
+
+    @property
+    def expected(self) -> int:
+        return sum(len(instant.truth_ids) for instant in self.instants)
+
+    @property
+    def has_covariances(self) -> bool:
+        return bool(self.covariances_m2.any())
 
 
 def reports_at(engine: Engine, frames: Sequence[Frame], times_s: Array) -> list[Array]:
@@ -116,7 +124,15 @@ def clear(instants: list[Instant]) -> dict[str, float]:
             previous[:] = -1
             last[a] = previous[a] = b
     total, false = max(1, int(truth.sum())), int(tracks.sum()) - hits
-    return {"mota": (hits - false - switches) / total, "switches": switches, "recall": hits / total}
+    return {"mota": (hits - false - switches) / total, "switches": switches}
+
+
+def idf1(instants: list[Instant]) -> float:
+    truth, tracks = _counts(instants)
+    together = np.zeros((len(truth), len(tracks)))
+    for a, b, s in instants:
+        together[a[:, None], b] += s >= 0.5
+    return 2 * float(together[linear_sum_assignment(-together)].sum()) / max(1, int(truth.sum() + tracks.sum()))
 
 
 def squared_deviations(errors_m: Array, covariances_m2: Array) -> Array:
@@ -144,13 +160,36 @@ def object_probability_mass(site: Site, poses: Poses, found: Matches) -> Array:
     return masses
 
 
-def score(site: Site, poses: Poses, reports: list[Array], radius_m: float = 1.0, opm: bool = False) -> dict[str, float]:
-    _, errors, covariances, instants = found = match(site, poses, reports, radius_m)
-    figures = {"hota": hota(instants), **clear(instants)}
+def identity_figures(instants: list[Instant]) -> dict[str, float]:
+    return {"hota": hota(instants), "idf1": idf1(instants), **clear(instants)}
+
+
+def position_figures(found: Matches) -> dict[str, float]:
+    """All but `recall` cover the matches only, so they mean something only beside a high MOTA."""
+    errors, covariances = found.errors_m, found.covariances_m2
+    figures = {"recall": len(errors) / max(1, found.expected)}
     if len(errors):
         figures["rmse_cm"] = 100 * float(np.sqrt((errors**2).sum(axis=1).mean()))
+    if found.has_covariances:
         figures["nll_cm"] = float(nll_cm(errors, covariances).mean())
         figures["coverage95"] = float((squared_deviations(errors, covariances) < CHI2_95).mean())
-        if opm:  # a missed object counts as 0
-            figures["opm"] = float(object_probability_mass(site, poses, found).mean()) * figures["recall"]
     return figures
+
+
+def mass_figures(site: Site, poses: Poses, found: Matches) -> dict[str, float]:
+    """OPM, and HOTA's DetPr and LocA with OPM as the similarity. A missed object has no mass."""
+    if not found.has_covariances:
+        return {}
+    masses = object_probability_mass(site, poses, found)
+    on_track = [masses[masses >= threshold] for threshold in THRESHOLDS]
+    return {
+        "opm": float(masses.sum()) / found.expected,
+        "det_pr": float(np.mean([len(each) for each in on_track])) / found.expected,
+        "loc_a": float(np.mean([each.mean() if len(each) else 1.0 for each in on_track])),  # as TrackEval does
+    }
+
+
+def score(site: Site, poses: Poses, reports: list[Array], radius_m: float = 1.0) -> dict[str, float]:
+    """The quick figures, for fitting and tuning."""
+    found = match(site, poses, reports, radius_m)
+    return {"hota": hota(found.instants), **clear(found.instants), **position_figures(found)}

@@ -1,4 +1,4 @@
-"""Writing a tracks file."""
+"""Writing and reading a tracks file."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
+
 from common.errors import UserError
 from common.observations import Array
 from common.site import Site
+from common.tables import read_table
+from edge_node.kinds import kind_column
 from fusion_server.core import report as col
 
 COLUMNS = ("time", "id", "x", "y", "vx", "vy", "var_x", "cov_xy", "var_y", "kind", "existence", "cameras")
@@ -66,3 +70,20 @@ def tracks_file(path: Path, site: Site) -> Iterator[TracksWriter]:
     finally:
         if not streamed:
             partial.unlink(missing_ok=True)
+
+
+def read_tracks(path: Path, site: Site) -> tuple[Array, Array]:
+    """Times and report rows, in time order. A file without covariances, as other trackers write, gives zeros."""
+    table = read_table(path, COLUMNS[:4])
+    times_s, rows = table.times(), np.zeros((len(table), col.FIXED_COLUMNS))
+    rows[:, col.ID] = np.unique(table.text("id"), return_inverse=True)[1]
+    rows[:, col.KIND] = kind_column(table, site, np.ones(len(table), bool))
+    rows[:, col.POSITION] = np.column_stack([table.numbers("x"), table.numbers("y")])
+    if all(name in table for name in COLUMNS[6:9]):
+        xx, xy, yy = (table.numbers(name) for name in COLUMNS[6:9])
+        table.require((xx > 0) & (xx * yy > xy * xy), "the covariance is not positive definite; were digits lost?")
+        rows[:, col.COVARIANCE] = np.column_stack([xx, xy, xy, yy])
+    order, single = np.lexsort((rows[:, col.ID], times_s)), np.ones(len(table), bool)
+    single[order[1:]] = (np.diff(times_s[order]) != 0) | (np.diff(rows[order, col.ID]) != 0)
+    table.require(single, "this id appears twice at one time; were digits lost?")
+    return times_s[order], rows[order]

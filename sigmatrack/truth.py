@@ -59,6 +59,8 @@ class Truth:
             turned = heading[rows]
             turned[np.isfinite(turned)] = np.unwrap(turned[np.isfinite(turned)])
             self._paths.append(_Path(int(kinds[rows[0]]), time[rows], np.array([x[rows], y[rows], turned])))
+        steps = np.concatenate([np.diff(path.time_s) for path in self._paths])
+        self.interval_s = float(np.median(steps)) if len(steps) else 0.0
         self.start_s, self.end_s = float(time[known].min()), float(time[known].max())
 
     def at(self, times_s: Array) -> Poses:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.simulation import Hall
-from benchmarks.video import score_file
 from common.site import load_site
 from sigmatrack.cli import DEMO
+from sigmatrack.evaluation.evaluate import evaluate
 from sigmatrack.replay import replay
 from tests.recordings import sigmatrack, write_recording
 
@@ -21,7 +21,7 @@ def replayed(recording, out, rate=10, start=0, end=None, smooth=False):
 
 def test_the_demo_clip_keeps_its_accuracy(tmp_path):
     assert sigmatrack("replay", DEMO, "--out", tmp_path / "tracks.csv").returncode == 0
-    figures = score_file(DEMO, tmp_path / "tracks.csv", 0.5, 20, 0.3)
+    figures = evaluate(load_site(DEMO), tmp_path / "tracks.csv", start=0.5, radius_m=0.3).figures
     assert figures["hota"] > 0.99
     assert figures["rmse_cm"] < 1.5
     assert 0.88 < figures["coverage95"] < 0.98
@@ -51,7 +51,7 @@ def test_smoothing_is_more_accurate_and_still_honest(tmp_path, hall):
     recording, figures = write_recording(tmp_path, hall), []
     for smooth in (False, True):
         replayed(recording, tmp_path / "out.csv", smooth=smooth)
-        figures.append(score_file(recording, tmp_path / "out.csv", 0, 10, 1.0))
+        figures.append(evaluate(load_site(recording), tmp_path / "out.csv").figures)
     assert figures[1]["rmse_cm"] < 0.75 * figures[0]["rmse_cm"]
     assert figures[1]["recall"] >= figures[0]["recall"]
     assert 0.9 < figures[1]["coverage95"] < 0.99

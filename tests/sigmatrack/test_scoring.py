@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from trackeval.metrics import CLEAR, HOTA
+from trackeval.metrics import CLEAR, HOTA, Identity
 
 from benchmarks.simulation import Hall
 from common.errors import UserError
@@ -11,7 +11,7 @@ from tests.cameras import site_with
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_hota_and_mota_equal_trackeval(seed):
+def test_hota_mota_and_idf1_equal_trackeval(seed):
     hall, rng, times = Hall(8, spacing_m=5, seconds=10, seed=seed), np.random.default_rng(seed), np.arange(0, 10, 0.2)
     poses, reports = hall.poses(times), []
     for instant, part in enumerate(by_instant(poses.instant, len(times))):
@@ -25,8 +25,9 @@ def test_hota_and_mota_equal_trackeval(seed):
         every = np.concatenate([instant[side] for instant in instants])
         data[f"{name}_ids"] = [instant[side] for instant in instants]
         data[f"num_{name}_ids"], data[f"num_{name}_dets"] = every.max() + 1, len(every)
-    clear, ours = CLEAR({"PRINT_CONFIG": False}).eval_sequence(data), scoring.score(hall.site, poses, reports)
+    clear, ours = CLEAR({"PRINT_CONFIG": False}).eval_sequence(data), scoring.identity_figures(instants)
     assert ours["hota"] == pytest.approx(HOTA().eval_sequence(data)["HOTA"].mean())
+    assert ours["idf1"] == pytest.approx(Identity({"PRINT_CONFIG": False}).eval_sequence(data)["IDF1"])
     assert (ours["mota"], ours["switches"]) == pytest.approx((clear["MOTA"], clear["IDSW"]))
 
 
