@@ -23,19 +23,19 @@ MAX_COVER_PAIRS = 1 << 20
 class BoxNoise(NamedTuple):
     """How detectors' boxes err. `benchmarks/tune.py` searches these on the development sets."""
 
-    bottom: float = 0.025  # deviation of the bottom edge, in body heights
-    top: float = 0.0739  # and of the top edge, which takes in that heights differ
-    width: float = 0.331  # deviation of the log of the width
-    centre: float = 0.135  # deviation of the centre, in body widths
-    covered_centre: float = 1.94  # the factor on that where a nearer box covers the feet
-    cut_in_the_open: float = 0.00356  # that a box ends above the feet although nothing is seen to cover them
-    cut_when_covered: float = 0.05  # and where a nearer box does
-    narrow: float = 0.985  # a box's width over the body's
-    shrink: float = 0.314  # how much narrower the box of a part of the body is
-    foot: float = 0.56  # an upright body's radius at the floor, as a share of its widest
-    head: float = 0.342  # and at the top
-    depth: float = 0.95  # the factor on the variance along the line of sight
-    implausible: float = 0.0846  # the likelihood at which a box's score is halved
+    bottom: float = 0.0205  # deviation of the bottom edge, in body heights
+    top: float = 0.144  # and of the top edge, which takes in that heights differ
+    width: float = 0.337  # deviation of the log of the width
+    centre: float = 0.155  # deviation of the centre, in body widths
+    covered_centre: float = 1.37  # the factor on that where a nearer box covers the feet
+    cut_in_the_open: float = 0.00151  # that a box ends above the feet although nothing is seen to cover them
+    cut_when_covered: float = 0.0784  # and where a nearer box does
+    narrow: float = 0.879  # a box's width over the body's
+    shrink: float = 0.397  # how much narrower the box of a part of the body is
+    foot: float = 0.414  # an upright body's radius at the floor, as a share of its widest
+    head: float = 0.283  # and at the top
+    depth: float = 1.0  # the factor on the variance along the line of sight
+    implausible: float = 0.125  # the likelihood at which a box's score is halved
 
 
 def _normal(residual: Array, deviation: Array | float) -> Array:

@@ -12,14 +12,13 @@ from fusion_server.core import grid
 from fusion_server.core.bias import audit
 from fusion_server.core.births import found_tracks, founded_by, own_claim
 from fusion_server.core.candidates import gather
-from fusion_server.core.estimate import swerve_covariance, swerve_odds
+from fusion_server.core.estimate import SLOPPY, body_covariance, swerve_covariance, swerve_odds
 from fusion_server.core.jit import kernel
-from fusion_server.core.matrix import add, eye, heavy_density, mahalanobis, moved, scaled, trace
+from fusion_server.core.matrix import add, heavy_density, mahalanobis, moved, scaled, trace
 from fusion_server.core.state import MAX_CANDIDATES, State, mat, vec
 from fusion_server.core.views import LATE_S, UNEXPECTED, write_view
 
 GATE = 40.0  # squared deviations
-SLOPPY = 0.03  # the share of detections that are somewhere on the object, whatever their covariance says
 MAX_ITERATIONS = 20
 SETTLED = 0.02  # the change in any probability below which the iterations stop
 
@@ -61,7 +60,7 @@ def _link(state: State, number: int, count: int) -> None:
         chance /= 1 - candidate.existence * candidate.detectable
         odds = swerve_odds(head, track)
         swerving, swerve = odds / (1 + odds), swerve_covariance(head, kind, track, camera.time)[0]
-        body = eye(kind.length**2 / 16)  # a second or a sloppy detection lies about this far off
+        body = body_covariance(kind)
         slack = add(swerve, body)
         radius = math.sqrt(GATE * (trace(A) + widest + slack[0]))
         for slot in range(grid.search(local, grid.around(p, radius), state.found)):

@@ -28,7 +28,7 @@ from fusion_server.core.matrix import (
 )
 from fusion_server.core.state import State, mat, put_mat, put_vec, vec
 
-KNOCK_S = 0.7  # the time constant of the offset that is watched
+KNOCK_S = 0.45  # the time constant of the offset that is watched
 KNOCK_FRAMES = 5.0  # and its least number of frames
 KNOCK_DEVIATIONS = 6.0  # squared, of a single observation
 KNOCK_LENGTHS = 0.3  # of the object
@@ -138,7 +138,7 @@ def audit(state: State, number: int, count: int) -> None:
         # Each sample counts by its precision, so that a vague one doesn't drown the rest.
         weight = 1 / (trace(S) + kind.length**2)
         samples, offset, squares = samples + weight, moved(offset, raw, weight), squares + weight * dot(raw, raw)
-        spread = add(spread, scaled(mat(detection.stated_R) if camera.knocked else S, weight))
+        spread = add(spread, scaled(S, weight))
         lengths, witnesses = lengths + weight * kind.length, witnesses + weight * others
         if not camera.knocked or others == 1:
             camera.neighbour = other
@@ -151,8 +151,10 @@ def audit(state: State, number: int, count: int) -> None:
         camera.scatter += rate * (squares / samples - camera.scatter)
         camera.witnesses += rate * (witnesses / samples - camera.witnesses)
         camera.audited += rate * (1 - camera.audited)
-        if not camera.knocked:
-            put_mat(camera.spread, add(scaled(mat(camera.spread), 1 - rate), scaled(spread, rate / samples)))
+        if not camera.knocked:  # slowly, since a knock also raises the learned scale
+            camera.spread_samples += 1
+            slow = max(rate / 10, 1 / camera.spread_samples)
+            put_mat(camera.spread, add(scaled(mat(camera.spread), 1 - slow), scaled(spread, slow / samples)))
         _judge(state, number, lengths / samples)
     camera.audited_s = camera.time
 
@@ -161,7 +163,7 @@ def audit(state: State, number: int, count: int) -> None:
 def _judge(state: State, number: int, length: float) -> None:
     """Flag a camera whose offset is large, both in deviations and in lengths, and much the same for every object."""
     camera = state.cameras[number]
-    offset, spread = vec(camera.offset), scaled(mat(camera.spread), 1 / camera.audited)
+    offset, spread = vec(camera.offset), mat(camera.spread)
     size = min(mahalanobis(offset, spread) / KNOCK_DEVIATIONS, dot(offset, offset) / (KNOCK_LENGTHS * length) ** 2)
     if not camera.knocked and size > 1 and dot(offset, offset) > 0.45 * camera.scatter:
         camera.knocked, camera.partner = 1, -1

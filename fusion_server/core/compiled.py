@@ -7,12 +7,14 @@ nothing: callers pass exactly the types named here.
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
 import numba
 from numba import types
+from numba.core import event
 
 from common.observations import OBJECT
 from fusion_server.core import admission, report, rounds
@@ -49,4 +51,19 @@ def _entry_points(version: str) -> list[Callable[..., int]]:
     return [jit(function).compile(signature) for function, signature in signatures.items()]
 
 
-step, read, admit_arrays, admit_objects = _entry_points(_VERSION)
+class _Notice(event.Listener):
+    """Explains the wait, if there is one."""
+
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not self.given:
+            logging.getLogger(__name__).info("Compiling the tracker. This takes about 15 s, the first time only.")
+        self.given = True
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+with event.install_listener("numba:compile", _Notice()):
+    step, read, admit_arrays, admit_objects = _entry_points(_VERSION)

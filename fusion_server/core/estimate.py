@@ -14,7 +14,14 @@ from fusion_server.core.matrix import Mat, add, eye, heavy_density, moved, outer
 from fusion_server.core.state import State, gaussian, mat, vec
 
 UNNOTICED_S = 0.1  # a swerve may have begun this long before the last calm sighting
+SLOPPY = 0.03  # the share of detections that are somewhere on the object, whatever their covariance says
 SURPRISE = 4.0  # squared deviations of a view that make the second hypothesis worth following
+
+
+@kernel
+def body_covariance(kind: Record) -> Mat:
+    """Of a sloppy detection, or a second one, about the object's centre."""
+    return eye(kind.length**2 / 16)
 
 
 @kernel
@@ -55,7 +62,9 @@ def _filter(state: State, index: int, pending: int, swerved: bool, weigh: bool) 
             estimate, time = predict(estimate, view.time - time, track.q), view.time
         R = scaled(mat(view.R), 1 / view.weight)
         if weigh:
-            likelihood *= heavy_density(moved(vec(view.z), estimate[0], -1.0), add(estimate[2], R))
+            y, S = moved(vec(view.z), estimate[0], -1.0), add(estimate[2], R)
+            sloppy = heavy_density(y, add(S, body_covariance(state.kinds[track.kind])))
+            likelihood *= heavy_density(y, S) + SLOPPY * sloppy
         estimate = update(estimate, vec(view.z), R if swerved else scaled(R, 1 / view.trust))
     return estimate, time, likelihood
 

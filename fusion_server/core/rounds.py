@@ -27,6 +27,9 @@ AUDIT_S = 0.19  # a camera's frames get the full treatment this often; between, 
 SHARP_M2 = 0.1  # the priors hold for detections whose two deviations multiply to no more
 MATURE_S = 0.9  # a track of this age has a velocity, and was no passing false detection
 LOST_ODDS = 0.018  # a track is dropped below these
+FIRST_DOUBT = (
+    0.03  # other cameras' evidence against a new track that is forgiven, since its own camera has yet to speak
+)
 LONGEST_INTERVAL_S = 60.0
 IDS_PER_SECOND = 1 << 20  # for all cameras together; Unix times then give ids that a double holds exactly
 
@@ -80,7 +83,8 @@ def _take_round_in(state: State, index: int) -> None:
     if track.named:
         track.least_odds = LOST_ODDS
     elif track.founder >= 0:  # however unlikely its start, it stays until there is evidence against it
-        track.least_odds = min(LOST_ODDS, head.patience * state.views[index, 0].evidence)
+        first = state.views[index, 0].evidence
+        track.least_odds = min(LOST_ODDS, head.patience * min(first, max(track.odds, first * FIRST_DOUBT)))
     track.lost = track.odds < track.least_odds
     track.seen, track.founder = seen, -1
     close_views(state, index)

@@ -56,7 +56,7 @@ CAMERA = _record(
     " interval"  # the lesser of the last two gaps, which an outage doesn't change
     " misses"  # the share of the objects in its plain view that it does not report
     " occlusion"  # and the share of the rest that it loses when a nearer object covers them
-    " miss_samples bias_samples"
+    " miss_samples bias_samples spread_samples"
     " scatter witnesses"  # recent means of the squared offset, and of the number of other cameras
     " audited",  # the recent mean of 1, which undoes those means' start from 0
     vectors="offset",  # the recent mean of its detections minus the other cameras'

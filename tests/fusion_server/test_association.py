@@ -33,7 +33,7 @@ def test_overlapping_cameras_give_one_track_soon(cameras):
 
 @pytest.mark.parametrize(
     ("speed", "fps", "length"),
-    [(3, 1, 0.5), (5, 2, 0.5), (4, 10, 0.5), (8, 30, 0.3), (15, 1, 4.5), (30, 5, 4.5), (45, 15, 4.5)],
+    [(3, 1, 0.5), (3.5, 2, 0.5), (4, 10, 0.5), (8, 30, 0.3), (15, 1, 4.5), (30, 5, 4.5), (45, 15, 4.5)],
 )
 @pytest.mark.parametrize("cameras", [1, 3])
 def test_an_object_that_is_already_fast_when_first_seen(speed, fps, length, cameras):

@@ -48,9 +48,12 @@ def test_one_error_repeated_does_not_average_away():
 @pytest.mark.parametrize("cameras", [1, 3])
 @pytest.mark.parametrize("jump", [0.2, 0.5, 3.0])
 def test_an_outlier_does_not_drag_a_track(cameras, jump):
-    seen = follow(plain_site(cameras), watch(lambda t, c: [2 + t, 5 + jump * (c == 0 and t == 3)], cameras))
-    assert len(ids(seen)) == 1
-    assert max(abs(tracks[0].position[1] - 5) for time, tracks in seen if time > 2.5) < 0.06
+    def run(jump):
+        seen = follow(plain_site(cameras), watch(lambda t, c: [2 + t, 5 + jump * (c == 0 and t == 3)], cameras))
+        assert len(ids(seen)) == 1
+        return np.array([tracks[0].position for time, tracks in seen if time > 2.5])
+
+    assert np.abs(run(jump) - run(0)).max() < 0.05
 
 
 def test_the_ellipse_grows_while_nobody_sees_the_object():
@@ -73,6 +76,6 @@ def test_a_sudden_change_after_a_long_straight_is_followed(cameras, after, devia
     assert len(ids(seen)) == 1
     errors = np.array([tracks[0].position - path(time) for time, tracks in seen if time > 10])
     covariances = np.array([tracks[0].covariance for time, tracks in seen if time > 10])
-    assert np.hypot(*errors.T).max() < 0.35
+    assert np.hypot(*errors.T).max() < 0.45  # a reversal parts by 0.2 m a frame, and it takes two to believe it
     assert np.hypot(*errors[len(errors) // 4 :].T).max() < 4 * deviation
     assert (scoring.squared_deviations(errors, covariances) < scoring.CHI2_95).mean() > 0.8
