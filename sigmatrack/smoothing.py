@@ -17,6 +17,7 @@ from fusion_server.core.priors import Priors
 from sigmatrack.recording import Span
 from sigmatrack.sampling import Sink, check_rate, tick_at_or_after
 
+BACKFILL_S = 1.0  # a track begins at most this long before it was first reported
 MARGIN_S = 0.07  # a track is extended this far past its first and last sighting
 
 
@@ -64,9 +65,10 @@ def _pieces(times: Array, records: Array) -> dict[int, list[Array]]:
     order = np.lexsort((times, records["origin"]))
     pieces: dict[int, list[Array]] = {}
     for rows in np.split(order, np.flatnonzero(np.diff(records["origin"][order])) + 1):
-        if records["named"][rows].any():
-            last = records[rows[-1]]
-            rows = rows[np.append(np.diff(times[rows]) > 0, True)]
+        reported = rows[(records["named"][rows] == 1) & (records["odds"][rows] >= 1)]
+        if len(reported):
+            last = records[reported[-1]]
+            rows = rows[np.append(np.diff(times[rows]) > 0, True) & (times[rows] >= times[reported[0]] - BACKFILL_S)]
             pieces.setdefault(int(last["id"]), []).append(
                 rows[: np.searchsorted(records["seen"][rows], last["seen"]) + 1]
             )

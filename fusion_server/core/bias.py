@@ -93,7 +93,7 @@ def _own_detection(state: State, number: int, index: int, p: Vec) -> tuple[int, 
             if (
                 not detection.corroborated
                 and detection.kind == kind
-                and detection.score > 0.5
+                and detection.score > 0.75
                 and dot(y, y) < nearest**2
             ):
                 best, nearest = camera.first + state.found[slot], math.sqrt(dot(y, y))

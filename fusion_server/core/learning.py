@@ -31,6 +31,7 @@ from fusion_server.core.state import State, gaussian, mat, put_mat, put_vec, vec
 MEMORY = 3000.0  # samples
 WILD = 8.0  # no sample counts as more than this many times its expected size
 UNSURE = 0.15  # a smaller share of the error that the innovations fail to show may be a fault of the estimate
+LASTING = 1.12  # a filter fed in turns weights cameras unevenly, so more of their errors persists than repeats
 MOST_AGILITY = 5.0
 MOST_SCALE = 25.0
 
@@ -55,10 +56,11 @@ def _rate(head: Record, samples: float) -> float:
 
 
 @kernel
-def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
-    """From the views' scatter around `y`, their fused innovation at `dt` into the round."""
+def _disagreement(state: State, index: int, y: Vec, dt: float) -> tuple[float, float]:
+    """The views' scatter around `y`, their fused innovation at `dt` into the round, over what it should be;
+    and how much of that repeats their last scatter."""
     head, track = state.head[0], state.tracks[index]
-    kind, scatter, repeated, expected = state.kinds[track.kind], 0.0, 0.0, -2.0
+    scatter, repeated, expected = 0.0, 0.0, -2.0
     for slot in range(track.views):
         view = state.views[index, slot]
         if view.round == head.round and view.weight > 0.5:
@@ -67,12 +69,15 @@ def _learn_scale(state: State, index: int, y: Vec, dt: float) -> None:
             scatter, repeated = scatter + dot(residual, residual), repeated + dot(residual, vec(view.residual))
             put_vec(view.residual, residual)
             expected += 2 + trace(product(mat(view.W), mat(track.C))) * (view.time - head.time - dt) ** 2
+    return head.caution * scatter / expected, head.caution * repeated / expected
+
+
+@kernel
+def _learn_scale(head: Record, kind: Record, scatter: float, repeated: float) -> None:
     kind.scale_samples = min(kind.scale_samples + 1, MEMORY)
-    kind.scale *= math.exp((min(head.caution * scatter / expected, WILD) - 1) * _rate(head, kind.scale_samples))
-    kind.scale = _clip(kind.scale, head.least_scale, MOST_SCALE)
-    kind.repeated += (_clip(head.caution * repeated / expected, -WILD, WILD) - kind.repeated) / (
-        30 + kind.scale_samples
-    )
+    rate = _rate(head, kind.scale_samples)
+    kind.scale = _clip(kind.scale * math.exp(rate * (min(scatter, WILD) - 1)), head.least_scale, MOST_SCALE)
+    kind.repeated += rate * (_clip(repeated, -WILD, WILD) - kind.repeated)
 
 
 @kernel
@@ -84,7 +89,7 @@ def _learn_motion(head: Record, kind: Record, size: float, persistence: float) -
     kind.white += (size - kind.white) / (10 + kind.motion_samples + head.tracks)
     whole = max(kind.scale / head.caution, 1.0)  # cameras that agree may still err together
     missing = (1 - kind.white * kind.scale / whole - UNSURE) / (1 - UNSURE)
-    kind.persistent = whole * max(0.0, missing, min(kind.repeated, 1.0))
+    kind.persistent = whole * max(0.0, missing, min(LASTING * kind.repeated, 1.0))
 
 
 @kernel
@@ -112,8 +117,12 @@ def learn(state: State, index: int) -> None:
     u = _whitened(y, add(predict(gaussian(track), dt, track.q)[2], F))
     put_vec(track.innovation, u)
     persistence = _clip(dot(u, previous) / 2, -WILD, WILD)
+    scatter, repeated = _disagreement(state, index, y, dt) if cameras > 1 else (0.0, 0.0)
+    if repeated > 1 and persistence > 0 and head.newest > head.time:
+        # Cameras that take turns and keep disagreeing look like a zigzag, which more agility would only follow.
+        persistence /= repeated * repeated
     track.agility = _clip(track.agility + head.manoeuvre * persistence, 0.0, MOST_AGILITY)
     if head.learn and track.named and certain:
         if cameras > 1:
-            _learn_scale(state, index, y, dt)
+            _learn_scale(head, kind, scatter, repeated)
         _learn_motion(head, kind, min(dot(u, u) / 2, WILD), persistence)

@@ -95,17 +95,31 @@ def _blend(state: State, index: int) -> tuple[Vec, Mat, float]:
 
 
 @kernel
+def _disputed(state: State, number: int, index: int) -> bool:
+    """Whether other cameras have the track in view, and none of them saw it in its last frame."""
+    disputed = False
+    for slot in range(state.tracks[index].views):
+        view = state.views[index, slot]
+        if view.camera != number:
+            if view.weight > 0.5:
+                return False
+            disputed |= view.visible > 0.5
+    return disputed
+
+
+@kernel
 def write_view(state: State, number: int, index: int) -> None:
     """Turn a candidate's edges, once their offers have settled, into its view from this camera."""
     head, camera, candidate = state.head[0], state.cameras[number], state.candidates[index]
     chance, found = max(candidate.detectable, UNEXPECTED), 0.0
     for slot in range(candidate.edges):
         found += chance * state.edges[index, slot].density * state.edges[index, slot].offer
-    ratio, surest = 1 - candidate.detectable + found, 0.0
+    ratio, surest, score = 1 - candidate.detectable + found, 0.0, 1.0
     for slot in range(candidate.edges):
         edge = state.edges[index, slot]
         edge.share = chance * edge.density * edge.offer / ratio
-        surest = max(surest, edge.share)
+        if edge.share > surest:
+            surest, score = edge.share, state.detections[edge.detection].score
     weight = found / ratio if found > NEGLIGIBLE * ratio else 0.0
     camera.contested |= weight > DOUBT and surest < 1 - DOUBT
     if weight == 0 and candidate.slot < 0 and candidate.detectable < NEGLIGIBLE:
@@ -117,12 +131,16 @@ def write_view(state: State, number: int, index: int) -> None:
     z, R, distance = _blend(state, index) if weight > 0 else ((0.0, 0.0), ZERO, 0.0)
     observe(state, state.tracks[candidate.track], view, weight, distance, z, R)
     view.detectable, view.visible, view.covered = candidate.detectable, candidate.visible, candidate.covered
+    # Frames in quick succession make the same mistakes; most of all a doubtful detection that others dispute.
+    share = (
+        camera.interval
+        / head.evidence_s
+        * (score**3 if ratio > 1 and _disputed(state, number, candidate.track) else 1.0)
+    )
     if camera.time < head.time - LATE_S:
         view.evidence = 1.0
-    elif camera.interval < head.evidence_s:  # frames in quick succession make the same mistakes
-        view.evidence = math.exp(math.log(ratio) * camera.interval / head.evidence_s)
     else:
-        view.evidence = ratio
+        view.evidence = ratio if share >= 1 else math.exp(math.log(ratio) * share)
 
 
 @kernel
