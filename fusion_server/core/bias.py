@@ -29,6 +29,7 @@ from fusion_server.core.matrix import (
 from fusion_server.core.state import State, mat, put_mat, put_vec, vec
 
 KNOCK_S = 0.45  # the time constant of the offset that is watched
+LASTING_S = 2.0
 KNOCK_FRAMES = 5.0  # and its least number of frames
 KNOCK_DEVIATIONS = 6.0  # squared, of a single observation
 KNOCK_LENGTHS = 0.3  # of the object
@@ -51,7 +52,7 @@ def corrected(head: Record, camera: Record, length: float, z: Vec, R: Mat) -> tu
     """A detection without the camera's bias, and trusted no more than a knocked camera deserves."""
     for index, mode in enumerate(_modes(head, camera, length, z)):
         z = moved(z, mode, -camera.bias[index])
-    if camera.knocked:
+    if camera.suspect:
         offset = vec(camera.offset)
         R = add(R, add(outer(offset), eye(dot(offset, offset) / 4)))
     return z, R
@@ -66,7 +67,7 @@ def _consensus(state: State, number: int, index: int) -> tuple[Vec, Mat, int, in
         view = state.views[index, slot]
         if view.round == head.round and view.camera != number and view.weight > 0.5:
             witness = state.cameras[view.camera]
-            if not witness.knocked or witness.partner == number:
+            if not witness.suspect or witness.partner == number:
                 information, pull = add(information, mat(view.W)), moved(pull, vec(view.pull), 1.0)
                 count, other = count + 1, view.camera
     if count == 0:
@@ -140,10 +141,10 @@ def audit(state: State, number: int, count: int) -> None:
         samples, offset, squares = samples + weight, moved(offset, raw, weight), squares + weight * dot(raw, raw)
         spread = add(spread, scaled(S, weight))
         lengths, witnesses = lengths + weight * kind.length, witnesses + weight * others
-        if not camera.knocked or others == 1:
+        if not camera.suspect or others == 1:
             camera.neighbour = other
         residual = moved(vec(detection.z), p, -1.0)
-        if sure and not camera.knocked and mahalanobis(residual, S) < 9:
+        if sure and not camera.suspect and mahalanobis(residual, S) < 9:
             _adapt(head, camera, kind.length, vec(detection.z), residual, S)
     if samples > 0:
         rate = min((camera.time - camera.audited_s) / KNOCK_S, 1 / KNOCK_FRAMES)
@@ -151,7 +152,7 @@ def audit(state: State, number: int, count: int) -> None:
         camera.scatter += rate * (squares / samples - camera.scatter)
         camera.witnesses += rate * (witnesses / samples - camera.witnesses)
         camera.audited += rate * (1 - camera.audited)
-        if not camera.knocked:  # slowly, since a knock also raises the learned scale
+        if not camera.suspect:  # slowly, since a knock also raises the learned scale
             camera.spread_samples += 1
             slow = max(rate / 10, 1 / camera.spread_samples)
             put_mat(camera.spread, add(scaled(mat(camera.spread), 1 - slow), scaled(spread, slow / samples)))
@@ -161,19 +162,23 @@ def audit(state: State, number: int, count: int) -> None:
 
 @kernel
 def _judge(state: State, number: int, length: float) -> None:
-    """Flag a camera whose offset is large, both in deviations and in lengths, and much the same for every object."""
+    """Suspect a camera whose offset is large, both in deviations and in lengths, and much the same for every object."""
     camera = state.cameras[number]
     offset, spread = vec(camera.offset), mat(camera.spread)
     size = min(mahalanobis(offset, spread) / KNOCK_DEVIATIONS, dot(offset, offset) / (KNOCK_LENGTHS * length) ** 2)
-    if not camera.knocked and size > 1 and dot(offset, offset) > 0.45 * camera.scatter:
-        camera.knocked, camera.partner = 1, -1
+    if not camera.suspect and size > 1 and dot(offset, offset) > 0.45 * camera.scatter:
+        camera.suspect, camera.partner = 1, -1
         if camera.witnesses < 1.3 * camera.audited:  # one camera's word against another's
             other = state.cameras[camera.neighbour]
             camera.partner = camera.neighbour
             if other.witnesses < 1.3 * other.audited:
-                other.knocked, other.partner = 1, number
+                other.suspect, other.partner = 1, number
                 put_vec(other.offset, (-offset[0], -offset[1]))
             else:
                 camera.partner = -1
     elif size < 0.3:
-        camera.knocked, camera.partner = 0, -1
+        camera.suspect, camera.partner = 0, -1
+    # One object can be misplaced by one camera for a moment, so the user is told only of an offset that lasts.
+    lasting = min(camera.time - camera.audited_s, KNOCK_S) * (size > 1)
+    camera.suspect_s = (camera.suspect_s + lasting) * camera.suspect
+    camera.knocked = camera.suspect_s >= LASTING_S

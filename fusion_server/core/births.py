@@ -43,14 +43,14 @@ def _found(state: State, number: int, row: int) -> None:
     track.kind, track.views, track.named, track.lost, track.founder = detection.kind, 0, 0, 0, row
     track.born = track.seen = track.calm = camera.time
     track.odds, track.agility, track.q, track.alarm = 1.0, 0.0, kind.acceleration, FAST_ODDS
-    track.coast_s = head.coast_s
+    track.coast_s, track.convincing = head.coast_s, 0.0
     track.noted = camera.time < head.started + PRESENT_S
     v, C = birth_velocity(state, detection.kind, z)
     put_gaussian(track, (z, v, eye(1e3 * trace(R) + kind.speed**2), ZERO, C))  # the position is left to the views
     put_mat(track.fused, R)
     put_vec(track.innovation, (0.0, 0.0))
     view = state.views[index, open_view(state, number, index, -1, 1.0)]
-    view.detectable = view.visible = 0.0
+    view.detectable, view.visible, view.score = 0.0, 0.0, detection.score
     observe(state, track, view, 1.0, 0.0, z, R)
 
 
@@ -109,6 +109,9 @@ def name_tracks(state: State) -> None:
     for index in range(head.tracks):
         track = state.tracks[index]
         if track.named or track.lost or track.odds < 1:
+            continue
+        if track.convincing < 0.5:
+            track.odds = 0.9
             continue
         if not indexed:
             for other in range(head.tracks):

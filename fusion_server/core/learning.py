@@ -104,7 +104,7 @@ def learn(state: State, index: int) -> None:
             information = add(information, scaled(mat(view.W), 1 / view.trust))
             pull = moved(pull, vec(view.pull), 1 / view.trust)
             cameras, dt = cameras + 1, dt + max(view.time - head.time, 0.0)
-            certain &= view.weight > 0.9 and view.time >= head.time and not state.cameras[view.camera].knocked
+            certain &= view.weight > 0.9 and view.time >= head.time and not state.cameras[view.camera].suspect
     previous = vec(track.innovation)
     put_vec(track.innovation, (0.0, 0.0))
     if cameras == 0:

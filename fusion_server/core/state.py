@@ -50,12 +50,15 @@ CAMERA = _record(
     " first count"  # its frame's rows in `detections`
     " serial"  # of its frame's first detection; ids come from it
     " contested"  # whether its frame's association was in doubt
-    " knocked neighbour"  # whether it is flagged, and a camera that sees the same objects
+    " suspect knocked"  # whether it is trusted less for its offset, and whether that has lasted
+    " neighbour"  # a camera that sees the same objects
     " partner",  # the camera that is flagged with it, if nobody can say which of the two moved
     real="time audited_s gap"  # `gap`: from the frame before to this one
     " interval"  # the lesser of the last two gaps, which an outage doesn't change
     " misses"  # the share of the objects in its plain view that it does not report
     " occlusion"  # and the share of the rest that it loses when a nearer object covers them
+    " suspect_s"  # for how long, counting only while it could be compared
+    " good_score"  # near the top of its recent detections of named tracks
     " miss_samples bias_samples spread_samples"
     " scatter witnesses"  # recent means of the squared offset, and of the number of other cameras
     " audited",  # the recent mean of 1, which undoes those means' start from 0
@@ -79,6 +82,7 @@ TRACK = _record(
     real="odds"  # of its existence, before this round's evidence
     " least_odds"  # below which it is dropped
     " born seen"
+    " convincing"  # the recent share of its rounds with two cameras, or a score that is not low
     " coast_s"  # how long it may go unseen: longer than usual if its cameras are slow
     " agility q"  # log of the factor on its kind's acceleration noise, and the result
     " alarm calm"  # odds that it has swerved, and its last sighting before they rose
@@ -88,7 +92,7 @@ TRACK = _record(
 )
 VIEW = _record(
     whole="camera round",
-    real="time seen hidden detectable visible covered"
+    real="time seen score hidden detectable visible covered"
     " weight"  # that the track made a detection in this round's frame
     " surprise trust"  # that detection's squared deviations, and the factor on an outlier's information
     " evidence",  # likelihood ratio for the track's existence

@@ -18,6 +18,7 @@ NEGLIGIBLE = 0.02  # a probability
 DOUBT = 0.05  # a probability of error that makes a frame worth deciding again
 LATE_S = 0.25  # the live view meets such frames out of order: they refine tracks, but start and end none
 COAST_FRAMES = 2.5  # a track outlasts at least so many of its cameras' intervals
+LOW_SCORE = 0.6  # of a camera's good ones; such a detection, however often repeated, starts no track on its own
 KEEP_S = 3.0  # a camera that has not spoken of a track this long gives up its slot
 
 
@@ -130,6 +131,7 @@ def write_view(state: State, number: int, index: int) -> None:
     view = state.views[candidate.track, slot]
     z, R, distance = _blend(state, index) if weight > 0 else ((0.0, 0.0), ZERO, 0.0)
     observe(state, state.tracks[candidate.track], view, weight, distance, z, R)
+    view.score = score
     view.detectable, view.visible, view.covered = candidate.detectable, candidate.visible, candidate.covered
     # Frames in quick succession make the same mistakes; most of all a doubtful detection that others dispute.
     share = (
@@ -156,7 +158,7 @@ def _learn_misses(head: Record, camera: Record, view: Record) -> None:
 def close_views(state: State, index: int) -> None:
     """Update what a track's cameras are believed to see, and free the slots of those that fell silent."""
     head, track, views = state.head[0], state.tracks[index], state.views[index]
-    kept, supporters, coast_s = 0, 0, math.inf
+    kept, supporters, coast_s, convincing = 0, 0, math.inf, False
     for slot in range(track.views):
         supporters += views[slot].round == head.round and views[slot].weight > 0.5
     for slot in range(track.views):
@@ -168,9 +170,12 @@ def close_views(state: State, index: int) -> None:
             view.hidden = (1 - view.weight) * min(view.hidden / (1 - view.detectable), 1.0)
             if detected:
                 view.seen = view.time
+                convincing |= supporters > 1 or view.score >= min(0.5, LOW_SCORE * camera.good_score)
                 coast_s = min(coast_s, max(head.coast_s, COAST_FRAMES * camera.interval))
             if detected and track.named:
                 note_sighting(head, camera, vec(view.z))
+                rise = view.score - camera.good_score
+                camera.good_score += (0.2 if rise > 0 else 0.001) * rise
         if (view.time if view.detectable > NEGLIGIBLE else view.seen) > head.time - KEEP_S:
             if kept < slot:
                 views[kept] = view
@@ -178,3 +183,4 @@ def close_views(state: State, index: int) -> None:
     track.views = kept
     if supporters:
         track.coast_s = coast_s
+        track.convincing += (1.0 if track.seen == track.born else 0.3) * (convincing - track.convincing)
