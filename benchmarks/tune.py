@@ -4,7 +4,8 @@
 
 Each recording also counts played backwards and without one of its cameras, and simulated halls count beside them,
 so that a lucky run on one recording can't win. No video recording takes part. It prints the values to copy into
-`fusion_server/core/priors.py` and `edge_node/box_geometry.py`.
+`fusion_server/core/priors.py` and `edge_node/box_geometry.py`. Run the tests after: the sets say little about
+`evidence_s`, `swerves` and `swerve`, which the search tends to move too far.
 """
 
 from __future__ import annotations
