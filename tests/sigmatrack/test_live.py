@@ -124,6 +124,19 @@ def test_a_node_whose_clocks_are_off_and_then_step_gives_one_track_and_shows_its
         assert server.get("nodes")["nodes"][1]["frames"] > 50
 
 
+def test_a_node_carries_on_with_a_server_that_was_killed_and_restarted(tmp_path):
+    recording = write_recording(tmp_path, Hall(2, 1, 1, seconds=60, seed=53))
+    with Served("server", recording, *ANY_PORT) as first, contextlib.ExitStack() as stack:
+        command = [*SIGMATRACK, "edge", "run", recording, "--camera", "c0000", "--server", first.endpoint]
+        stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
+        before = eventually(lambda: first.get("tracks")["tracks"])
+        first.process.kill()
+        first.process.wait()
+        second = stack.enter_context(Served("server", recording, "--listen", first.endpoint))
+        after = eventually(lambda: second.get("tracks")["tracks"])
+        assert not {track["id"] for track in before} & {track["id"] for track in after}
+
+
 def test_bad_input_on_the_sockets_is_refused_and_the_server_goes_on():
     with Served("server", DEMO, *ANY_PORT) as server, zmq.Context() as context, context.socket(zmq.DEALER) as socket:
         socket.linger, socket.rcvtimeo = 0, 10_000

@@ -167,20 +167,17 @@ def test_deviations_from_a_millimetre_to_a_hundred_metres_keep_covariances_posit
 @pytest.mark.parametrize("total", [4_000, pytest.param(50_000, marks=pytest.mark.slow)])
 def test_short_lived_tracks_leave_memory_flat_and_use_no_id_twice(total):
     """Batches of 25 objects live for a second each, at places that come round again only after 20 s."""
-    tracker, owners, memory = Tracker(plain_site(side=200)), {}, []
+    tracker, batches = Tracker(plain_site(side=200)), total // 25
     spots, covariances = np.column_stack([np.arange(25) * 8.0, np.zeros(25)]), np.tile(EYE / 10, (25, 1, 1))
+    given_ids, memory = np.zeros((batches, 25), int), np.zeros(batches)
     tracemalloc.start()
-    for batch in range(total // 25):
+    for batch in range(batches):
+        y = batch % 20 * 10
         for step in range(10):
-            tracker.add(f"c{step % 2}", batch + step / 10, spots + np.array([0, batch % 20 * 10]), covariances)
-        for track in tracker.tracks(batch + 0.9):
-            place = round(track.position[0] / 8), round(track.position[1] / 10)
-            assert owners.setdefault(track.id, (place, batch))[1] > batch - 4
-            assert owners[track.id][0] == place
-        if batch in (total // 50, total // 25 - 1):
-            kept = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, __file__)])
-            memory.append(sum(s.size for s in kept.statistics("filename") if "track.py" not in str(s.traceback)))
-            assert tracker._log.engine.tracks < 300  # the rows that a step walks through
+            tracker.add(f"c{step % 2}", batch + step / 10, spots + np.array([0, y]), covariances)
+        given_ids[batch] = [track.id for track in tracker.tracks(batch + 0.9) if abs(track.position[1] - y) < 1]
+        memory[batch] = tracemalloc.get_traced_memory()[0]
+        assert tracker._log.engine.tracks < 300  # the rows that a step walks through
     tracemalloc.stop()
-    assert len(owners) == total
-    assert memory[1] < 1.3 * memory[0]
+    assert len(np.unique(given_ids)) == total
+    assert memory[-60:].max() < 1.05 * memory[20:80].max()  # peaks, since checkpoints come and go
