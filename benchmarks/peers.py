@@ -26,6 +26,7 @@ from stonesoup.updater.kalman import KalmanUpdater
 from common.observations import Array
 from fusion_server.core import report as col
 from fusion_server.core.engine import Frame
+from fusion_server.core.state import SCORE_COLUMN
 
 Reports = Iterator[tuple[float, Array]]
 MIN_SCORE = 0.6  # neither peer weighs scores, so doubtful detections are kept from them
@@ -33,8 +34,8 @@ EPOCH = datetime(2000, 1, 1)
 
 
 def gaussians(frame: Frame, min_score: float = 0.0) -> tuple[Array, Array]:
-    rows = frame.rows[frame.rows[:, 5] >= min_score]
-    return rows[:, :2].copy(), rows[:, [2, 3, 3, 4]].reshape(-1, 2, 2)
+    (means, covariances), kept = frame.gaussians(), frame.rows[:, SCORE_COLUMN] >= min_score
+    return means[kept], covariances[kept]
 
 
 def _report(ids: list[int], positions: list, covariances: list | None = None) -> Array:

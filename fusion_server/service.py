@@ -66,6 +66,10 @@ class Service:
     def healthy(self) -> bool:
         return time.monotonic() - self._published_s < 5
 
+    @property
+    def _snapshot_due_s(self) -> float:
+        return self._published_s + (SNAPSHOT_S_PER_TRACK * len(self.snapshot.report) if self._unpublished else IDLE_S)
+
     def run(self) -> None:
         """Work until `stopping` is set, then commit what is still buffered."""
         try:
@@ -78,14 +82,13 @@ class Service:
             self._context.destroy()
 
     def _turn(self) -> None:
-        now = time.monotonic()
-        due = self._published_s + (self._snapshot_gap_s if self._unpublished else IDLE_S)
+        now, due = time.monotonic(), self._snapshot_due_s
         if self.lanes.needs_rebase:
             due = min(due, self._rebase_from_s)
         if self._socket.poll(math.ceil(1000 * max(0.0, due - now))):
             self._receive()
         now = time.monotonic()
-        if now - self._published_s >= (self._snapshot_gap_s if self._unpublished else IDLE_S):
+        if now >= self._snapshot_due_s:
             self._publish()
         if now - self._committed_s >= COMMIT_S:
             self._committed_s = now
@@ -123,7 +126,6 @@ class Service:
     def _publish(self) -> None:
         now_s, newest = self._timeline.now(), [node.newest for node in self._ingest.nodes.values()]
         self.snapshot = Snapshot(now_s, self.lanes.live.report(now_s), newest, *self._names)
-        self._snapshot_gap_s = SNAPSHOT_S_PER_TRACK * len(self.snapshot.report)
         self._published_s, self._unpublished = time.monotonic(), False
         self.on_snapshot()
 

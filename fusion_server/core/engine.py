@@ -24,6 +24,10 @@ class Frame(NamedTuple):
     camera: int  # index into the sorted camera names
     rows: Array  # (n, ROW_WIDTH), from `admit`
 
+    def gaussians(self) -> tuple[Array, Array]:
+        """The means (n, 2) and covariances (n, 2, 2)."""
+        return self.rows[:, :2], self.rows[:, [2, 3, 3, 4]].reshape(-1, 2, 2)
+
 
 def admit(objects: Array, kinds: int) -> Array:
     """The possible ones among OBJECT rows, as a frame's rows."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from common.site import Site
 from edge_node.feeds import first_frame_s, is_video
 from fusion_server.core import report as col
 from fusion_server.core.engine import Engine, Frame
+from fusion_server.core.state import KIND_COLUMN
 from sigmatrack import scoring
 from sigmatrack.recording import Recording, Span, span_of
 from sigmatrack.sampling import check_rate
@@ -52,8 +54,8 @@ class Case:
 class Evaluation:
     tracker: Case
     detectors: dict[str, Case] = field(default_factory=dict)
-    # The tracker (under None) and the detectors, without the model's recalibration.
-    uncalibrated: dict[str | None, Case] = field(default_factory=dict)
+    # Runs the tracker and the detectors again without the model's recalibration, which only the report needs.
+    uncalibrated: Callable[[], Evaluation] | None = None
     notes: list[str] = field(default_factory=list)
 
     @cached_property
@@ -96,9 +98,10 @@ def _detector(site: Site, truth: Truth, span: Span, frames: list[Frame], number:
     """A camera's detections at their own capture times."""
     frames = [f for f in frames if f.camera == number and span.start_s <= f.time_s <= truth.end_s]
     reports = [np.zeros((len(frame.rows), col.FIXED_COLUMNS)) for frame in frames]
-    for report, (_, _, rows) in zip(reports, frames, strict=True):
-        report[:, col.KIND], report[:, col.POSITION] = rows[:, 6], rows[:, :2]
-        report[:, col.COVARIANCE] = rows[:, [2, 3, 3, 4]]
+    for report, frame in zip(reports, frames, strict=True):
+        means, covariances = frame.gaussians()
+        report[:, col.KIND], report[:, col.POSITION] = frame.rows[:, KIND_COLUMN], means
+        report[:, col.COVARIANCE] = covariances.reshape(-1, 4)
     times_s = np.array([frame.time_s for frame in frames])
     return Case(site, times_s, truth.at(times_s), reports, radius_m) if frames else None
 
@@ -129,8 +132,7 @@ def _of_pipeline(site: Site, truth: Truth, span: Span, model: Path | None, rate:
     evaluation = Evaluation(*cases(frames))
     if model:
         manifest = load_manifest(model)
-        tracker, detectors = cases(_without_recalibration(site, manifest, frames))
-        evaluation.uncalibrated.update([(None, tracker), *detectors.items()])
+        evaluation.uncalibrated = lambda: Evaluation(*cases(_without_recalibration(site, manifest, frames)))
         for trained in manifest.trained_on:
             shared_s = min(trained.end, instants[-1]) - max(trained.start, instants[0])
             if trained.site == site.name and shared_s > SAME_TIME_S:

@@ -68,9 +68,10 @@ def trajectories(evaluation: Evaluation) -> Figure:
 
 def likelihoods(evaluation: Evaluation) -> Figure:
     cases = _cases(evaluation)
+    uncalibrated = {key: case for key, *_, case in _cases(evaluation.uncalibrated())} if evaluation.uncalibrated else {}
     figure, panels = _panels(len(cases), 2.6)
     for axes, (key, title, colour, case) in zip(panels, cases, strict=True):
-        before = evaluation.uncalibrated.get(key)
+        before = uncalibrated.get(key)
         series = [("Before", "#adb5bd", before), ("After", colour, case)] if before else [("All", colour, case)]
         values = [scoring.nll_cm(each.matches.errors_m, each.matches.covariances_m2) for *_, each in series]
         if all(map(len, values)):

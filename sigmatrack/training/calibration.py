@@ -46,8 +46,8 @@ def _detector_errors(validation: Validation, name: str) -> tuple[list[Array], li
     poses = validation.take.truth.at(np.array([frame.time_s for frame in frames]))
     errors, covariances = [], []
     for frame, part in zip(frames, by_instant(poses.instant, len(frames)), strict=True):
-        error = frame.rows[:, None, :2] - poses.position_m[part][~poses.uncertain[part]]
-        covariance = frame.rows[:, [2, 3, 3, 4]].reshape(-1, 2, 2)
+        means, covariance = frame.gaussians()
+        error = means[:, None] - poses.position_m[part][~poses.uncertain[part]]
         slack = np.linalg.inv(covariance + np.eye(2) * (_radius_m(site) / 10) ** 2)
         distance = np.einsum("dti,dij,dtj->dt", error, slack, error)
         i, j = linear_sum_assignment(np.minimum(distance, WORST))
