@@ -6,17 +6,20 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Dict, List, Literal, Tuple
+from typing import Dict, List, Literal, Optional, Tuple
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from common.errors import UserError, read_text
+from common.observations import Array
 from common.schema import Schema, validate
 from common.settings import TrackerSettings
-from common.site import Site
+from common.site import CameraConfig, Site
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
+WEIGHTS_FILE = "weights.safetensors"
 
 
 class Graph(Schema):
@@ -26,12 +29,26 @@ class Graph(Schema):
     size: Tuple[PositiveInt, PositiveInt]  # width, height
 
 
+class Looks(Schema):
+    """The range of `edge_node.looks.measure` over a camera's training frames."""
+
+    low: Tuple[float, float, float, float]
+    high: Tuple[float, float, float, float]
+
+
 class View(Schema):
-    """What is particular to one camera: its graph, and the recalibration Sigma' = a Sigma + b I, with b in m^2."""
+    """What is particular to one camera."""
 
     graph: int = 0
     a: PositiveFloat = 1.0
-    b: NonNegativeFloat = 0.0
+    b: NonNegativeFloat = 0.0  # m^2
+    looks: Optional[Looks] = None
+    calibration: Optional[CameraConfig] = None  # fast: learned from the truth, where the site file had none
+    row: NonNegativeInt = 0  # single-object: its adapter's row of the graph's output
+    size: Optional[Tuple[PositiveInt, PositiveInt]] = None  # single-object: of the frames that trained that adapter
+
+    def recalibrated(self, covariances_m2: Array) -> Array:
+        return self.a * covariances_m2 + self.b * np.eye(2)
 
 
 class TrainingSpan(Schema):
@@ -44,16 +61,19 @@ class TrainingSpan(Schema):
 
 class Manifest(Schema):
     format_version: int = FORMAT_VERSION
-    kind: Literal["fast"]
+    kind: Literal["fast", "single-object"]  # which decoder reads the graphs
+    backbone: str = "fast"
     objects: List[str] = Field(min_length=1)  # in the order of the graph's presence channels
     graphs: List[Graph] = Field(min_length=1)
-    network: Dict[str, float]  # what rebuilds the network around the safetensors weights
+    network: Dict[str, float] = Field(default_factory=dict)  # fast: what rebuilds the network around the weights
+    least_score: float = Field(default=0.0, ge=0, le=1)  # fast: a detection below it is not sent
+    bounds: Optional[Tuple[float, float, float, float]] = None  # single-object: what the head is scaled to
     views: Dict[str, View] = Field(default_factory=dict)
     tracker: TrackerSettings = TrackerSettings()
     trained_on: List[TrainingSpan] = Field(default_factory=list)
 
     def save(self, folder: Path) -> None:
-        (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
 
 
 def load_manifest(folder: Path) -> Manifest:
@@ -79,7 +99,9 @@ def load_manifest(folder: Path) -> Manifest:
 def model_hash(folder: Path) -> str:
     """A short digest of everything in the folder that decides what a node sends."""
     manifest = load_manifest(folder)
-    digest = hashlib.sha256(json.dumps(manifest.model_dump(include={"kind", "objects", "views"})).encode())
+    digest = hashlib.sha256(
+        json.dumps(manifest.model_dump(include={"kind", "objects", "views", "least_score", "bounds"})).encode()
+    )
     for graph in manifest.graphs:
         digest.update((folder / graph.file).read_bytes())
     return digest.hexdigest()[:12]

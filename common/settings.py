@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Dict, Optional
+from typing import Dict, Literal, Optional
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
@@ -27,6 +27,9 @@ class TrackerSettings(Schema):
     recover_s: float = Field(default=8.0, ge=0, le=600)  # how long a lost track's id can be taken up again
     learn: bool = True  # whether `noise` is only a starting point, refined while running
     noise: Dict[str, Noise] = Field(default_factory=dict)  # by kind
+    single_object: bool = False  # keep exactly one track, as for a detector that always gives one position
+    method: Literal["default", "plain"] = "default"  # plain: the paper's filter, with one track and no gate
+    plain_acceleration: PositiveFloat = 1.0  # its acceleration noise, m^2/s^3
 
     def noise_of(self, kind: str) -> Noise:
         return self.noise.get(kind, Noise())

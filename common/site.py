@@ -18,6 +18,8 @@ MAX_KINDS = 64
 MAX_NAME_LENGTH = 64
 MAX_COORDINATE_M = 100_000.0  # float32 on the wire still resolves 8 mm here
 
+CALIBRATION_KEYS = ("size", "matrix", "distortion", "rotation", "translation")
+
 Point = Tuple[float, float]
 Vector = Tuple[float, float, float]
 
@@ -143,6 +145,19 @@ class Site(Schema):
         if name not in self.cameras:
             raise UserError(f"the site has no camera {name!r}; use one of {', '.join(list(self.cameras)[:20])}")
         return self.cameras[name]
+
+    def with_camera(self, name: str, calibration: CameraConfig) -> Site:
+        """This site with the camera's lens and pose taken from `calibration`."""
+        config = self.camera(name).model_copy(update=calibration.model_dump(include=set(CALIBRATION_KEYS)))
+        return self.model_copy(update={"cameras": {**self.cameras, name: config}})
+
+    def with_method(self, method: str | None) -> Site:
+        """This site with the tracker that a command's --tracker names, if it does."""
+        if method not in (None, "default", "plain"):
+            raise UserError(f"there is no tracker {method!r}; use default or plain")
+        return (
+            self.model_copy(update={"tracker": self.tracker.model_copy(update={"method": method})}) if method else self
+        )
 
     def model_folder(self, override: Path | None = None) -> Path | None:
         return override or (self.path(self.model) if self.model else None)

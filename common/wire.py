@@ -43,6 +43,7 @@ class NodeStatus(BaseModel):
     clock_offset_s: Optional[float] = None  # its wall clock minus the server's clock
     round_trip_s: Optional[float] = None
     counters: Dict[Text, NonNegativeInt] = Field(default_factory=dict, max_length=32)
+    warnings: List[Text] = Field(default_factory=list, max_length=8)
     ended: bool = False  # it will send no more
 
 

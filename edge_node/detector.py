@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
+from typing import Protocol
 
+import cv2
 import numpy as np
 
 from common.errors import UserError
@@ -12,34 +15,101 @@ from common.manifest import Manifest, View, load_manifest
 from common.observations import NOTHING, Array, pack_objects
 from common.site import Site
 from edge_node.fast_decoder import decode
+from edge_node.looks import judge
 from edge_node.runtime import OnnxRuntime, Runtime
+from edge_node.single_decoder import gaussian
 from edge_node.video import shrink
 
 MAX_DEVIATION_M = 100.0  # a vote this close to the horizon says nothing
+UNFAMILIAR_SHARE = 0.5  # of the recent frames, from which the node reports them
+RECENT_FRAMES = 15
 
 
-def check_picture(name: str, camera: Camera, size_px: tuple[int, int]) -> None:
-    """A calibration holds for any resolution of its own shape, and for no other."""
-    if not same_shape(size_px, camera.size_px):
+def check_picture(name: str, fitted_px: tuple[int, int], size_px: tuple[int, int]) -> None:
+    """A calibration or an adapter holds for any resolution of its own shape, and for no other."""
+    if not same_shape(size_px, fitted_px):
         raise UserError(
             f"camera {name!r} gives {size_px[0]} x {size_px[1]} frames but is calibrated for "
-            f"{camera.size_px[0]} x {camera.size_px[1]}, another shape; calibrate it in the mode that it runs in"
+            f"{fitted_px[0]} x {fitted_px[1]}, another shape; calibrate it in the mode that it runs in"
         )
 
 
-def _view(manifest: Manifest, name: str, camera: Camera) -> View:
+def _unknown(name: str, cause: str) -> UserError:
+    return UserError(f"camera {name!r} {cause}; add it with `sigmatrack train RECORDING --from MODEL --camera {name}`")
+
+
+class Adapter(Protocol):
+    """What is particular to one camera and one kind of model."""
+
+    view: View
+    size_px: tuple[int, int]  # a picture size that it is right for
+
+    def objects(self, output: Array, caution: float) -> Array:
+        """OBJECT rows for the graph's output, with covariances widened by `caution`."""
+
+
+def _fast_view(manifest: Manifest, name: str, size_px: tuple[int, int]) -> View:
     """The camera's own view, or for one added since training the mean of the views of its shape."""
-    fitting = {n: v for n, v in manifest.views.items() if same_shape(manifest.graphs[v.graph].size, camera.size_px)}
+    fitting = {n: v for n, v in manifest.views.items() if same_shape(manifest.graphs[v.graph].size, size_px)}
     if name in fitting:
         return fitting[name]
     if not fitting:
-        raise UserError(f"the model was trained on no camera with the picture shape of {name!r}; train it again")
+        raise _unknown(name, "has a picture shape that the model was not trained on")
     a, b = np.mean([(view.a, view.b) for view in fitting.values()], axis=0)
-    return View(graph=next(iter(fitting.values())).graph, a=a, b=b)
+    known = [view.looks for view in fitting.values() if view.looks]
+    looks = {"low": np.min([k.low for k in known], 0), "high": np.max([k.high for k in known], 0)} if known else None
+    return View.model_validate({"graph": next(iter(fitting.values())).graph, "a": a, "b": b, "looks": looks})
+
+
+class FastAdapter:
+    """The site file's calibration, or else the one learned in training, takes the votes to the floor."""
+
+    def __init__(self, site: Site, name: str, manifest: Manifest) -> None:
+        if not site.camera(name).calibrated:
+            learned = manifest.views[name].calibration if name in manifest.views else None
+            if learned is None:
+                raise _unknown(name, "has no calibration in the site file or in the model")
+            site = site.with_camera(name, learned)
+        self._camera, self._least_score = Camera(site, name), manifest.least_score
+        self.size_px, self.view = self._camera.size_px, _fast_view(manifest, name, self._camera.size_px)
+        self._zoom = np.divide(self.size_px, manifest.graphs[self.view.graph].size)
+        self._site_kind = np.array([site.kinds.index(k) if k in site.objects else -1 for k in manifest.objects])
+
+    def objects(self, output: Array, caution: float) -> Array:
+        found = decode(output[0], max(1.0, self.view.a))
+        if not len(found.scores):
+            return NOTHING
+        means, covariances = self._camera.gaussians_to_floor(
+            rescale_pixels(found.means_px, self._zoom), found.covariances_px2 * np.outer(self._zoom, self._zoom)
+        )
+        covariances = caution * self.view.recalibrated(covariances)
+        kinds = self._site_kind[found.kinds]
+        keep = (kinds >= 0) & (covariances[:, 0, 0] + covariances[:, 1, 1] < MAX_DEVIATION_M**2)  # false for NaN
+        keep &= found.scores >= self._least_score
+        return pack_objects(means[keep], covariances[keep], found.scores[keep], kinds[keep])
+
+
+class SingleAdapter:
+    """The paper's adapters are in the graph, which has a row of output for each."""
+
+    def __init__(self, site: Site, name: str, manifest: Manifest) -> None:
+        if name not in manifest.views:
+            raise _unknown(name, "has no adapter in the model")
+        self.view, self._bounds = manifest.views[name], manifest.bounds or site.bounds
+        self.size_px = self.view.size or manifest.graphs[self.view.graph].size
+        self._kind = site.kinds.index(manifest.objects[0])
+
+    def of_values(self, values: Array, caution: float = 1.0) -> Array:
+        mean, covariance = gaussian(values.tolist(), self._bounds)
+        covariances = caution * self.view.recalibrated(np.reshape(covariance, (1, 2, 2)))
+        return pack_objects(np.array([mean]), covariances, kinds=self._kind)
+
+    def objects(self, output: Array, caution: float) -> Array:
+        return self.of_values(output[0, self.view.row], caution)
 
 
 class Detector:
-    """The shared network, then this camera's view adapter: its calibration and its covariance recalibration."""
+    """The shared network, then this camera's adapter. A frame unlike those of training gives nothing."""
 
     def __init__(self, site: Site, name: str, model: Path) -> None:
         manifest = load_manifest(model)
@@ -48,27 +118,33 @@ class Detector:
                 f"{model} finds {', '.join(manifest.objects)}, but the site tracks {', '.join(site.objects)}; "
                 "use a model trained for this site"
             )
-        self._name, self._camera = name, Camera(site, name)
-        self._view = _view(manifest, name, self._camera)
-        graph = manifest.graphs[self._view.graph]
+        self._name, self._always_answers = name, manifest.kind == "single-object"
+        self._adapter: Adapter = (SingleAdapter if self._always_answers else FastAdapter)(site, name, manifest)
+        graph = manifest.graphs[self._adapter.view.graph]
         self._size_px = graph.size
-        self._zoom = np.divide(self._camera.size_px, graph.size)
-        self._site_kind = np.array([site.kinds.index(k) if k in site.objects else -1 for k in manifest.objects])
         self.runtime: Runtime = OnnxRuntime(model / graph.file)
+        self.counters, self._recent_share, self._difference = Counter(unfamiliar=0), 0.0, ""
+
+    @property
+    def warning(self) -> str | None:
+        if self._recent_share < UNFAMILIAR_SHARE:
+            return None
+        return f"its picture is {self._difference} than any that the model was trained on; train on such footage too"
 
     def check(self, size_px: tuple[int, int]) -> None:
-        check_picture(self._name, self._camera, size_px)
+        check_picture(self._name, self._adapter.size_px, size_px)
 
     def detect(self, image: Array) -> Array:
         """OBJECT rows for one BGR frame."""
         self.check((image.shape[1], image.shape[0]))
-        found = decode(self.runtime.run(shrink(image, self._size_px)[None])[0][0], max(1.0, self._view.a))
-        if not len(found.scores):
-            return NOTHING
-        means, covariances = self._camera.gaussians_to_floor(
-            rescale_pixels(found.means_px, self._zoom), found.covariances_px2 * np.outer(self._zoom, self._zoom)
-        )
-        covariances = self._view.a * covariances + self._view.b * np.eye(2)
-        kinds = self._site_kind[found.kinds]
-        keep = (kinds >= 0) & (covariances[:, 0, 0] + covariances[:, 1, 1] < MAX_DEVIATION_M**2)  # false for NaN
-        return pack_objects(means[keep], covariances[keep], found.scores[keep], kinds[keep])
+        image = shrink(image, self._size_px)
+        gain, caution, difference = judge(image, self._adapter.view.looks)
+        self._recent_share += (bool(difference) - self._recent_share) / RECENT_FRAMES
+        if difference:
+            self.counters["unfamiliar"] += 1
+            self._difference = difference
+            if not self._always_answers:
+                return NOTHING
+        if gain != 1:
+            image = cv2.convertScaleAbs(image, alpha=gain)
+        return self._adapter.objects(self.runtime.run(image[None])[0], caution)

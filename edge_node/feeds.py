@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Iterator, Protocol
+from typing import Any, Counter, Iterator, Protocol
 
 from common.errors import UserError
 from common.observations import Array, Observations
@@ -17,7 +17,8 @@ class Feed(Protocol):
     first_s: float  # the time of the first frame
     last_s: float  # and of the last, as far as that is known without decoding
     runtime: str
-    dropped: int  # detections that could not be put on the floor
+    counters: Counter[str]  # `dropped` detections that are not on the floor, and `unfamiliar` frames
+    warning: str | None  # what is wrong just now
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
         """(capture time, frame) in time order, from `start_s` to `end_s` inclusive."""
@@ -33,13 +34,14 @@ class VideoFeed:
         detector.check(video.size_px)
         self._video, self._detector = video, detector
         self.first_s, self.last_s = video.clock.first_s, video.last_s
-        self.runtime, self.dropped = detector.runtime.name, 0
+        self.runtime, self.counters, self.warning = detector.runtime.name, detector.counters, detector.warning
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
         return self._video.frames(start_s, end_s)
 
     def observe(self, frame: Any) -> Array:
-        return self._detector.detect(frame)
+        objects, self.warning = self._detector.detect(frame), self._detector.warning
+        return objects
 
 
 def is_video(site: Site, name: str) -> bool:

@@ -23,14 +23,22 @@ MAX_BEHIND_S = 1.0  # an older frame is skipped, so that a slow node catches up
 class Node:
     def __init__(self, site: Site, camera: str, model: Path | None, server: str, clock: ServerClock | None = None):
         self._feed, self._kinds, self._skipped = open_feed(site, camera, model), site.kinds, 0
-        self._camera = camera
+        self._camera, self._warned = camera, self._feed.warning
         self._model = model_hash(model) if model and is_video(site, camera) else None
         self._uplink = Uplink(server, camera, self._describe, clock)
         log.info("%s: sending to %s, with the runtime %r", camera, server, self._feed.runtime)
 
     def _describe(self) -> dict[str, Any]:
-        counters = {"skipped": self._skipped, "dropped": self._feed.dropped}
-        return {"kinds": self._kinds, "model": self._model, "runtime": self._feed.runtime, "counters": counters}
+        feed, warning = self._feed, self._feed.warning
+        if warning and warning != self._warned:
+            log.warning("%s: %s", self._camera, warning)
+        self._warned = warning
+        about = {"kinds": self._kinds, "model": self._model, "runtime": feed.runtime}
+        return {
+            **about,
+            "counters": {"skipped": self._skipped, **feed.counters},
+            "warnings": [warning] if warning else [],
+        }
 
     def _frames(self, start_s: float, end_s: float, loop: bool) -> Iterator[tuple[float, Any]]:
         for lap in itertools.count() if loop else [0]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any, Iterator
 
 import numpy as np
@@ -44,6 +45,7 @@ def _group(table: Table, keys: Array, values: Array, used: Array) -> dict[float,
 
 class BoxFeed:
     runtime = "boxes"
+    warning: str | None = None
 
     def __init__(self, site: Site, name: str) -> None:
         config = site.camera(name)
@@ -62,7 +64,7 @@ class BoxFeed:
         boxes = np.column_stack([left, top, left + width, top + height, _scores(table)])
         self._boxes = _group(table, frames - 1, boxes, np.ones(len(table), bool))
         self._count = int(max([-1, *self._boxes, *self._clock.listed])) + 1
-        self.first_s, self.dropped = self._clock.first_s, 0
+        self.first_s, self.counters = self._clock.first_s, Counter(dropped=0)
         self.last_s = (self._clock.time_s(self._count - 1) or 0.0) if self._count else -np.inf
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
@@ -92,7 +94,7 @@ class BoxFeed:
 
     def observe(self, frame: Any) -> Array:
         objects, boxes = frame
-        self.dropped += boxes - len(objects)
+        self.counters["dropped"] += boxes - len(objects)
         return objects
 
 
@@ -100,6 +102,7 @@ class ObservationFeed:
     """Impossible covariances are passed on: the server refuses and counts them, as it does for any node."""
 
     runtime = "observations"
+    warning: str | None = None
 
     def __init__(self, site: Site, name: str) -> None:
         table = read_table(site.path(site.camera(name).source), OBSERVATION_COLUMNS)
@@ -113,7 +116,7 @@ class ObservationFeed:
         objects = pack_objects(np.column_stack([x, y]), covariances, _scores(table), kind_column(table, site, seen))
         self._frames = _group(table, table.times(), objects, seen)
         times = list(self._frames)
-        self.first_s, self.last_s, self.dropped = times[0], times[-1], 0
+        self.first_s, self.last_s, self.counters = times[0], times[-1], Counter(dropped=0)
         if len(times) > 10 and np.median(np.diff(times)) < MIN_INTERVAL_S:
             raise UserError(f"{table.path}: frames are under 2 ms apart; give all the rows of one frame the same time")
 

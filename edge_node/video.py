@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterator
 
 import cv2
 import numpy as np
@@ -70,6 +70,10 @@ class VideoFile:
 
     def frames(self, start_s: float = -np.inf, end_s: float = np.inf) -> Iterator[tuple[float, Array]]:
         """(capture time, BGR image) for the frames from `start_s` to `end_s` inclusive."""
+        return ((time_s, retrieve()) for time_s, retrieve in self.grabs(start_s, end_s))
+
+    def grabs(self, start_s: float, end_s: float) -> Iterator[tuple[float, Callable[[], Array]]]:
+        """The same, but a frame's image is made only if its function is called before the next frame is taken."""
         capture, number, previous_s, step_s = self._open(), 0, -np.inf, 1 / self.nominal_fps
         try:
             while capture.grab():
@@ -81,7 +85,7 @@ class VideoFile:
                 if time_s > end_s:
                     return
                 if time_s >= start_s:
-                    yield time_s, capture.retrieve()[1]
+                    yield time_s, lambda: capture.retrieve()[1]
                 number, previous_s = number + 1, time_s
         finally:
             capture.release()

@@ -66,6 +66,7 @@ class NodeRecord:
         """The node's entry in `/api/v1/nodes`."""
         status, state = self.status or NodeStatus(boot="", kinds=[]), self.state(now_s)
         warnings = [ADVICE[reason] for reason, when in self._refused_s.items() if now_s - when < RECENT_S]
+        warnings += status.warnings if state == "live" else []
         if status.model and status.model != model:
             fix = "copy the server's model to it" if model else "start the server with the same --model"
             warnings.append(f"it runs model {status.model}, the server {model or 'none'}; {fix}")

@@ -22,6 +22,7 @@ app.add_typer(edge.app, name="edge")
 PortOption = Annotated[Optional[int], typer.Option(min=0, max=65535, help="The HTTP port: 8570, or 0 for any.")]
 StartOption = Annotated[float, typer.Option(help="Seconds from the recording's start.")]
 EndOption = Annotated[Optional[float], typer.Option(help="Seconds from the recording's start.")]
+TrackerOption = Annotated[Optional[str], typer.Option(help="default, or plain: the paper's filter, for one object.")]
 
 
 def _need_server_python() -> None:
@@ -43,20 +44,30 @@ def demo(port: PortOption = None) -> None:
 def train(
     recordings: Annotated[List[Path], typer.Argument(metavar="RECORDING...", help="Folders with a truth.csv.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
-    backbone: Annotated[str, typer.Option(help="The detector's design.")] = "fast",
+    backbone: Annotated[str, typer.Option(help="fast, custom, resnet50, detr or package.module:Class.")] = "fast",
     end: EndOption = None,
     steps: Annotated[Optional[int], typer.Option(min=1, help="Training steps, if not the backbone's own.")] = None,
+    batch_size: Annotated[Optional[int], typer.Option(min=1, help="Likewise, over all processes.")] = None,
+    learning_rate: Annotated[Optional[float], typer.Option(help="Likewise.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    weights: Annotated[Optional[str], typer.Option(help="Pretrained weights: a hub name, a folder or random.")] = None,
+    frozen: Annotated[bool, typer.Option("--frozen", help="Leave the backbone as it is; cache its features.")] = False,
+    rate: Annotated[float, typer.Option(help="Snapshots a second, for backbones other than fast.")] = 20.0,
+    device: Annotated[Optional[str], typer.Option(help="cpu, or cuda, which is used where present.")] = None,
+    base: Annotated[Optional[Path], typer.Option("--from", help="A model of which to refit one camera.")] = None,
+    camera: Annotated[Optional[str], typer.Option(help="That camera, moved or added.")] = None,
 ) -> None:
     """Train a detector, recalibrate it, fit the tracker and export. The last sixth of the span validates."""
     _need_server_python()
-    if backbone != "fast":
-        raise UserError(f"there is no backbone {backbone!r}; use fast")
-    if not all(map(importlib.util.find_spec, ("torch", "onnx", "safetensors"))):
+    if not all(map(importlib.util.find_spec, ("torch", "onnx", "safetensors", "timm", "transformers"))):
         raise UserError("training needs PyTorch; install the train extra: pip install '.[train]'")
+    from sigmatrack.training.options import Options
     from sigmatrack.training.train import train
 
-    train(recordings, out, end, steps, seed)
+    options = Options(
+        backbone, end, steps, batch_size, learning_rate, seed, weights, frozen, rate, device, base, camera
+    )
+    train(recordings, out, options)
 
 
 @app.command()
@@ -70,6 +81,7 @@ def replay(
     smooth: Annotated[bool, typer.Option("--smooth", help="Use later observations too.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Play in real time, with nodes and the dashboard.")] = False,
     port: PortOption = None,
+    tracker: TrackerOption = None,
 ) -> None:
     """Run the whole pipeline on a recording."""
     _need_server_python()
@@ -78,14 +90,14 @@ def replay(
     if live:
         from sigmatrack.launcher import replay_live
 
-        replay_live(recording, model, port, start, end, out, rate)
+        replay_live(recording, model, port, start, end, out, rate, method=tracker)
     elif out is None:
         raise UserError("say where the tracks go: --out TRACKS.csv, or --live for the dashboard")
     else:
         from common.site import load_site
         from sigmatrack.replay import replay
 
-        site = load_site(recording)
+        site = load_site(recording).with_method(tracker)
         replay(site, site.model_folder(model), out, rate, start, end, smooth)
 
 
@@ -100,6 +112,7 @@ def evaluate(
     radius: Annotated[float, typer.Option(help="Metres within which a track matches the truth.")] = 1.0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     report: Annotated[Optional[Path], typer.Option(help="An HTML page with plots to write.")] = None,
+    tracker: TrackerOption = None,
 ) -> None:
     """Score tracks, or a model's tracker and each of its detectors, against the truth."""
     _need_server_python()
@@ -111,7 +124,7 @@ def evaluate(
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--report {report} is not a page; name it like report.html")
-    evaluation = evaluate(load_site(recording), tracks, model, start, end, rate, radius)
+    evaluation = evaluate(load_site(recording).with_method(tracker), tracks, model, start, end, rate, radius)
     print(json.dumps(evaluation.figures) if as_json else as_text(evaluation.figures))
     if report:
         from sigmatrack.evaluation.report import write_report
@@ -125,6 +138,7 @@ def server(
     model: ModelOption = None,
     port: PortOption = None,
     listen: Annotated[Optional[str], typer.Option(help="Where nodes connect: tcp://127.0.0.1:5570.")] = None,
+    tracker: TrackerOption = None,
 ) -> None:
     """Fuse the nodes' observations, and serve the tracks and the dashboard."""
     _need_server_python()
@@ -133,9 +147,24 @@ def server(
     from fusion_server.server import open_port, serve
     from fusion_server.service import Service
 
-    place = load_site(site)
+    place = load_site(site).with_method(tracker)
     with open_port(port) as listener:
         serve(Service(place, place.model_folder(model), listen or DEFAULT_ENDPOINT), listener)
+
+
+@app.command("import")
+def import_(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="The folder of a GDTM split.")],
+    out: Annotated[Path, typer.Option(help="The recording to write.")],
+    units: Annotated[Optional[str], typer.Option(help="Of the positions: m, cm or mm.")] = None,
+    up: Annotated[Optional[str], typer.Option(help="The axis that points up: x, y or z.")] = None,
+) -> None:
+    """Turn another system's files into a recording."""
+    _need_server_python()
+    from sigmatrack.importers.bodies import Placement
+    from sigmatrack.importers.gdtm import import_gdtm
+
+    import_gdtm(source, out, Placement(units, up))
 
 
 def main() -> None:

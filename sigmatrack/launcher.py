@@ -61,9 +61,10 @@ def replay_live(
     out: Path | None = None,
     rate: float = 20.0,
     loop: bool = False,
+    method: str | None = None,
 ) -> None:
     """Play until the recording ends, or with `loop` until Ctrl-C. `out` gets the committed tracks."""
-    site = load_site(recording)
+    site = load_site(recording).with_method(method)
     model = site.model_folder(model)
     sources = Recording(site, model)  # opening it finds most faults before anything starts
     span = span_of(sources.first_s, start, end)

@@ -6,5 +6,6 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 
-def progress_bars() -> Progress:
-    return Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=Console(stderr=True))
+def progress_bars(shown: bool = True) -> Progress:
+    columns = *Progress.get_default_columns(), TimeElapsedColumn()
+    return Progress(*columns, console=Console(stderr=True), disable=not shown)

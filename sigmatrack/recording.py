@@ -72,6 +72,17 @@ class Recording:
             elif len(present) > 1 and not any(start_s <= last_s and first_s <= end_s for start_s, end_s in others):
                 log.warning("%s: its times overlap no other camera's; check that all use one clock", name)
 
+    def notes(self) -> Iterator[str]:
+        """What went wrong with the frames that were read."""
+        for name, feed in self.feeds.items():
+            if dropped := feed.counters["dropped"]:
+                yield f"{name}: dropped {dropped} boxes above the horizon or of no size"
+            if unfamiliar := feed.counters["unfamiliar"]:
+                why = feed.warning or "train on such footage too"
+                yield f"{name}: {unfamiliar} frames were unlike the model's training; {why}"
+            if refused := self.refused[name]:
+                yield f"{name}: refused {refused} observations with an impossible position or covariance"
+
     def _frames_of(self, pool: ThreadPoolExecutor, number: int, name: str, span: Span) -> Iterator[Frame]:
         source, kinds = observations(self.feeds[name], span.warm_up_s, span.end_s), len(self.site.kinds)
         for time_s, objects in _ahead(pool, source) if is_video(self.site, name) else source:

@@ -23,11 +23,9 @@ def replay(
     recording.check(span)
     with tracks_file(out, site) as writer:
         (smoothing if smooth else sampling).track(engine, recording.frames(span), span, rate, writer.write)
-    for (name, feed), knocked in zip(recording.feeds.items(), engine.state.cameras["knocked"], strict=True):
-        if feed.dropped:
-            log.warning("%s: dropped %d boxes above the horizon or of no size", name, feed.dropped)
-        if refused := recording.refused[name]:
-            log.warning("%s: refused %d observations with an impossible position or covariance", name, refused)
+    for note in recording.notes():
+        log.warning("%s", note)
+    for name, knocked in zip(recording.feeds, engine.state.cameras["knocked"], strict=True):
         if knocked:
             log.warning("%s: disagrees with the other cameras, so it was trusted less; calibrate it again", name)
     log.info("Wrote %d rows of %d tracks to %s", writer.rows, len(writer.ids), out)

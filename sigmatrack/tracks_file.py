@@ -16,13 +16,9 @@ from common.site import Site
 from common.tables import read_table
 from edge_node.kinds import kind_column
 from fusion_server.core import report as col
+from sigmatrack.files import spreadsheet_text, whole_file
 
 COLUMNS = ("time", "id", "x", "y", "vx", "vy", "var_x", "cov_xy", "var_y", "kind", "existence", "cameras")
-
-
-def _text(cell: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return "'" + cell if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 class TracksWriter:
@@ -30,7 +26,7 @@ class TracksWriter:
 
     def __init__(self, file: TextIO, site: Site) -> None:
         self._writer, self._cameras = csv.writer(file, lineterminator="\n"), site.camera_names
-        self._kinds = [_text(kind) for kind in site.kinds]
+        self._kinds = [spreadsheet_text(kind) for kind in site.kinds]
         self._writer.writerow(COLUMNS)
         self.ids: dict[float, int] = {}
         self.rows = 0
@@ -43,7 +39,7 @@ class TracksWriter:
             xx, xy, _, yy = row[col.COVARIANCE]
             digits = 6 if xy * xy < 0.99 * xx * yy else 17  # a thin ellipse must stay positive definite
             spread = [f"{value:.{digits}g}" for value in (xx, xy, yy)]
-            cameras = _text(
+            cameras = spreadsheet_text(
                 "|".join([self._cameras[int(number)] for number in sorted(row[col.CAMERAS]) if number >= 0])
             )
             about = self._kinds[int(row[col.KIND])], f"{row[col.EXISTENCE]:.4f}", cameras
@@ -54,22 +50,12 @@ class TracksWriter:
 
 @contextlib.contextmanager
 def tracks_file(path: Path, site: Site) -> Iterator[TracksWriter]:
-    """The file appears whole or not at all, so a failed run leaves an earlier one's result alone."""
     inputs = ["site.toml", "truth.csv", *(camera.source for camera in site.cameras.values() if camera.source)]
     inputs += [str(Path(source).with_suffix(".times.csv")) for source in inputs[2:]]
     if path.is_dir() or path.resolve() in {site.path(name).resolve() for name in inputs}:
         raise UserError(f"--out {path} is a folder or part of the recording; name a new file")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    streamed = path.is_symlink() or (path.exists() and not path.is_file())  # such as /dev/stdout
-    partial = path if streamed else path.with_name(path.name + ".partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            yield TracksWriter(file, site)
-        if not streamed:
-            partial.replace(path)
-    finally:
-        if not streamed:
-            partial.unlink(missing_ok=True)
+    with whole_file(path) as file:
+        yield TracksWriter(file, site)
 
 
 def read_tracks(path: Path, site: Site) -> tuple[Array, Array]:

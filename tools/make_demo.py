@@ -12,6 +12,7 @@ from common.site import load_site
 from edge_node.video import FrameClock
 from sigmatrack.cli import DEMO, DEMO_S
 from sigmatrack.recording import span_of
+from sigmatrack.training.options import Options
 from sigmatrack.training.train import train
 
 TRAIN_END_S, CUT_START_S = 180, 200
@@ -47,4 +48,4 @@ if __name__ == "__main__":
     recording = parser.parse_args().recording
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     cut(recording)
-    train([recording], DEMO / "model", end=TRAIN_END_S)
+    train([recording], DEMO / "model", Options(end=TRAIN_END_S))

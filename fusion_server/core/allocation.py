@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from common.geometry import Camera
-from common.settings import TrackerSettings
+from common.settings import Noise, TrackerSettings
 from common.site import Site
 from fusion_server.core import state as st
 from fusion_server.core.priors import Priors
@@ -46,10 +46,13 @@ def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> Stat
     state.head["map_corner"], state.head["map_cell"] = corner - cell, cell
     state.head["least_length"] = least_length
     values = {"time": -1e18, "coast_s": settings.coast_s, "recover_s": settings.recover_s, "learn": settings.learn}
+    plain = settings.method == "plain"
+    values |= {"single": settings.single_object or plain, "plain": plain}
     for field, value in (values | priors._asdict()).items():
         state.head[field] = value
     for kind, name in zip(state.kinds, site.kinds, strict=True):
-        size, noise = site.objects[name], settings.noise_of(name)
+        size = site.objects[name]
+        noise = Noise(acceleration=settings.plain_acceleration) if plain else settings.noise_of(name)
         kind["length"], kind["height"] = (size.length + size.width) / 2, size.height
         kind["width"], kind["speed"] = min(size.length, size.width), max(1.0, size.length / PERSON_M) ** 0.75
         kind["acceleration"] = noise.acceleration or 0.1 * kind["speed"] ** 2

@@ -17,7 +17,7 @@ from numba import types
 from numba.core import event
 
 from common.observations import OBJECT
-from fusion_server.core import admission, report, rounds
+from fusion_server.core import admission, report, rounds, single
 from fusion_server.core.allocation import empty_state
 
 # numba's cache notices a change to an entry point's own file and closure, but not to the kernels that it calls.
@@ -27,6 +27,8 @@ _VERSION = hashlib.sha256(repr((_SOURCES, OBJECT)).encode()).hexdigest()
 
 def _entry_points(version: str) -> list[Callable[..., int]]:
     def step(state: Any, camera: int, time: float, rows: Any) -> int:
+        if state.head[0].single:
+            return single.step(state, camera, time, rows)
         return rounds.step(state, camera, time, rows) if version else 0
 
     def read(state: Any, time: float, rows: Any) -> int:

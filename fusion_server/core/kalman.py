@@ -26,6 +26,15 @@ from fusion_server.core.matrix import (
 
 Gaussian = tuple[Vec, Vec, Mat, Mat, Mat]  # p, v, A, B, C
 
+FIRST_SPEED = 1.0  # m/s
+
+
+@kernel
+def start(z: Vec, R: Mat) -> Gaussian:
+    """The state after a first observation."""
+    zero = 0.0 * z[0]
+    return z, (zero, zero), R, eye(zero), eye(zero + FIRST_SPEED**2)
+
 
 @kernel
 def predict(state: Gaussian, dt: float, q: float) -> Gaussian:

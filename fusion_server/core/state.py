@@ -35,7 +35,7 @@ HEAD = _record(
     " started"  # time of the first frame of all
     " map_cell mapped_s"  # the map of habits: the side of a cell, and the time that it covers
     " least_length"  # of any kind
-    " coast_s recover_s learn " + " ".join(Priors._fields),
+    " coast_s recover_s learn single plain " + " ".join(Priors._fields),
     vectors="map_corner",
 )
 KIND = _record(

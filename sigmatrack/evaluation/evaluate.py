@@ -94,7 +94,9 @@ def _of_file(site: Site, truth: Truth, span: Span, path: Path, rate: float | Non
     return Evaluation(Case(site, instants, truth.at(instants), reports, radius_m))
 
 
-def _detector(site: Site, truth: Truth, span: Span, frames: list[Frame], number: int, radius_m: float) -> Case | None:
+def detector_case(
+    site: Site, truth: Truth, span: Span, frames: list[Frame], number: int, radius_m: float
+) -> Case | None:
     """A camera's detections at their own capture times."""
     frames = [f for f in frames if f.camera == number and span.start_s <= f.time_s <= truth.end_s]
     reports = [np.zeros((len(frame.rows), col.FIXED_COLUMNS)) for frame in frames]
@@ -125,11 +127,11 @@ def _of_pipeline(site: Site, truth: Truth, span: Span, model: Path | None, rate:
     def cases(frames: list[Frame]) -> tuple[Case, dict[str, Case]]:
         reports = scoring.reports_at(Engine(site, settings), frames, instants)
         detectors = {
-            name: _detector(site, truth, span, frames, n, radius_m) for n, name in enumerate(site.camera_names)
+            name: detector_case(site, truth, span, frames, n, radius_m) for n, name in enumerate(site.camera_names)
         }
         return Case(site, instants, poses, reports, radius_m), {name: case for name, case in detectors.items() if case}
 
-    evaluation = Evaluation(*cases(frames))
+    evaluation = Evaluation(*cases(frames), notes=list(recording.notes()))
     if model:
         manifest = load_manifest(model)
         evaluation.uncalibrated = lambda: Evaluation(*cases(_without_recalibration(site, manifest, frames)))
@@ -139,7 +141,8 @@ def _of_pipeline(site: Site, truth: Truth, span: Span, model: Path | None, rate:
                 after = trained.end - math.floor(recording.first_s)
                 note = f"{shared_s:.0f} s of this span trained the model, which flatters it; use --start {after:g}"
                 evaluation.notes.append(note)
-                log.warning(note)
+    for note in evaluation.notes:
+        log.warning("%s", note)
     return evaluation
 
 

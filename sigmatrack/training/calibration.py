@@ -1,8 +1,9 @@
-"""What is fitted on the validation span: each camera's covariance, then the tracker's noise."""
+"""The fits on the validation span: each camera's covariance, and the tracker's noise."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,17 @@ from scipy.optimize import linear_sum_assignment, minimize
 from common.manifest import View
 from common.observations import Array
 from common.settings import Noise, TrackerSettings
-from common.site import Site
 from fusion_server.core.engine import Engine, Frame
 from fusion_server.core.priors import Priors
+from fusion_server.core.state import SCORE_COLUMN
 from sigmatrack import scoring
 from sigmatrack.training.take import Take
 from sigmatrack.truth import Poses, by_instant
 
 MIN_SAMPLES = 40
 WORST = 25.0  # squared deviations; beyond it an error is a wrong match, not a sign of the noise
+MISSED_NLL = 15.0  # what an instant without a track costs, so that losing the object never looks like a gain
+FALSE_COST = 2.0  # of a false detection, in true ones: scenery repeats its mistakes until they make a track
 TRACKER_RATE = 10.0
 TRACKER_EVALUATIONS = 90
 SETTLE_S = 0.5
@@ -28,99 +31,118 @@ SETTLE_S = 0.5
 class Validation(NamedTuple):
     take: Take
     frames: list[Frame]
+    single_object: bool  # then no match can be wrong, and every error counts in full
+
+    @property
+    def radius_m(self) -> float:
+        sizes = self.take.site.objects.values()
+        return 1e6 if self.single_object else max(max(size.length, size.width, size.height / 2) for size in sizes)
+
+    def nll(self, errors_m: Array, covariances_m2: Array) -> Array:
+        worst = math.inf if self.single_object else WORST
+        excess = (scoring.squared_deviations(errors_m, covariances_m2) / worst).clip(1)
+        return scoring.nll_cm(errors_m, covariances_m2 * excess[:, None, None])
 
 
-def _robust_nll(errors_m: Array, covariances_m2: Array) -> Array:
-    excess = (scoring.squared_deviations(errors_m, covariances_m2) / WORST).clip(1)
-    return scoring.nll_cm(errors_m, covariances_m2 * excess[:, None, None])
-
-
-def _radius_m(site: Site) -> float:
-    return max(max(size.length, size.width, size.height / 2) for size in site.objects.values())
-
-
-def _detector_errors(validation: Validation, name: str) -> tuple[list[Array], list[Array]]:
-    """Errors and covariances of the camera's detections that lie near a true object."""
-    site, number = validation.take.site, validation.take.site.camera_names.index(name)
+def _detections(validation: Validation, name: str) -> Iterator[tuple[Array, Array, Array]]:
+    """For each of the camera's frames: the scores, the covariances, and the errors, NaN if no true object is near."""
+    number = validation.take.site.camera_names.index(name)
     frames = [frame for frame in validation.frames if frame.camera == number]
     poses = validation.take.truth.at(np.array([frame.time_s for frame in frames]))
-    errors, covariances = [], []
     for frame, part in zip(frames, by_instant(poses.instant, len(frames)), strict=True):
-        means, covariance = frame.gaussians()
-        error = means[:, None] - poses.position_m[part][~poses.uncertain[part]]
-        slack = np.linalg.inv(covariance + np.eye(2) * (_radius_m(site) / 10) ** 2)
-        distance = np.einsum("dti,dij,dtj->dt", error, slack, error)
+        means, covariances = frame.gaussians()
+        offsets, errors = means[:, None] - poses.position_m[part], np.full_like(means, np.nan)
+        slack = np.linalg.inv(covariances + np.eye(2) * (validation.radius_m / 10) ** 2)
+        distance = np.einsum("dti,dij,dtj->dt", offsets, slack, offsets)
         i, j = linear_sum_assignment(np.minimum(distance, WORST))
-        near = distance[i, j] < WORST
-        errors.append(error[i[near], j[near]])
-        covariances.append(covariance[i[near]])
-    return errors, covariances
+        i, j = i[near := distance[i, j] < WORST], j[near]
+        errors[i], judged = offsets[i, j], np.ones(len(means), bool)
+        judged[i] = ~poses.uncertain[part][j]
+        yield frame.rows[judged, SCORE_COLUMN], covariances[judged], errors[judged]
+
+
+def _gathered(validations: list[Validation], names: Collection[str]) -> list[Array]:
+    parts = [each for v in validations for name in v.take.videos if name in names for each in _detections(v, name)]
+    return [
+        np.concatenate(column)
+        for column in zip((np.zeros(0), np.zeros((0, 2, 2)), np.zeros((0, 2))), *parts, strict=True)
+    ]
+
+
+def least_score(validations: list[Validation], names: Collection[str]) -> float:
+    """The score below which detections do more harm than good."""
+    scores, _, errors = _gathered(validations, names)
+    if len(scores) < MIN_SAMPLES:
+        return 0.0
+    worth = np.where(np.isnan(errors[:, 0]), -FALSE_COST, 1.0)
+    tried = np.arange(0.0, np.median(scores[worth > 0]) - 0.1, 0.01) if (worth > 0).any() else np.zeros(0)
+    return float(max(tried.round(2), key=lambda least: worth[scores >= least].sum(), default=0.0))
 
 
 def recalibrate(validations: list[Validation], name: str, view: View) -> View:
     """The view whose a Sigma + b I gives the camera's detections the best likelihood."""
-    parts = [_detector_errors(validation, name) for validation in validations if name in validation.take.videos]
-    if sum(len(error) for errors, _ in parts for error in errors) < MIN_SAMPLES:
+    _, covariances, errors = _gathered(validations, [name])
+    errors, covariances = errors[true := np.isfinite(errors[:, 0])], covariances[true]
+    if len(errors) < MIN_SAMPLES:
         return view
-    errors, covariances = (np.concatenate([array for part in parts for array in part[side]]) for side in (0, 1))
     covariances = (covariances - view.b * np.eye(2)) / view.a
-    unit = np.median(np.linalg.eigvalsh(covariances)[:, 0])
+    unit = np.median(np.linalg.eigvalsh(covariances)[:, 0]) * np.eye(2)
 
     def cost(logs: Array) -> float:
-        return float(_robust_nll(errors, np.exp(logs[0]) * covariances + np.exp(logs[1]) * unit * np.eye(2)).mean())
+        return float(validations[0].nll(errors, np.exp(logs[0]) * covariances + np.exp(logs[1]) * unit).mean())
 
-    logs = minimize(cost, [0.0, -1.0], bounds=[(-1.5, 5), (-8, 5)]).x
-    return View(graph=view.graph, a=np.exp(logs[0]), b=np.exp(logs[1]) * unit)
+    logs = minimize(cost, [0.0, -1.0], bounds=[(-3, 5), (-8, 7)]).x
+    return view.model_copy(update={"a": math.exp(logs[0]), "b": math.exp(logs[1]) * float(unit[0, 0])})
 
 
 class TrackerFit:
     def __init__(self, validations: list[Validation]) -> None:
         self._cases: list[tuple[Validation, Array, Poses]] = []
         for validation in validations:
-            times = np.arange(validation.take.split_s + SETTLE_S, validation.take.end_s, 1 / TRACKER_RATE)
+            times = validation.take.ticks(validation.take.split_s + SETTLE_S, validation.take.end_s, TRACKER_RATE)
             if len(times):
                 self._cases.append((validation, times, validation.take.truth.at(times)))
 
     def _run(self, validation: Validation, times: Array, settings: TrackerSettings) -> list[Array]:
         return scoring.reports_at(Engine(validation.take.site, settings), validation.frames, times)
 
-    def _nll(self, settings: TrackerSettings, kind: str) -> Array:
-        values = [np.zeros(0)]
+    def _nll(self, settings: TrackerSettings, kind: str | None = None) -> tuple[float, int]:
+        """The mean over the true objects, of one kind or of all, and how many of them had a track."""
+        total, matched, expected = 0.0, 0, 0
         for validation, times, poses in self._cases:
             site = validation.take.site
-            found = scoring.match(site, poses, self._run(validation, times, settings), _radius_m(site))
-            own = poses.kind[found.poses] == site.kinds.index(kind)
-            values.append(_robust_nll(found.errors_m[own], found.covariances_m2[own]))
-        return np.concatenate(values)
+            found = scoring.match(site, poses, self._run(validation, times, settings), validation.radius_m)
+            own = poses.kind[found.poses] == site.kinds.index(kind) if kind else np.ones(len(found.poses), bool)
+            total += float(validation.nll(found.errors_m[own], found.covariances_m2[own]).sum())
+            matched, expected = matched + int(own.sum()), expected + found.expected
+        return (total + MISSED_NLL * (expected - matched)) / max(1, expected), matched
 
-    def fit(self, kinds: list[str], advance: Callable[[], None]) -> TrackerSettings:
+    def nll(self, settings: TrackerSettings) -> float:
+        return self._nll(settings)[0]
+
+    def fit(self, settings: TrackerSettings, kinds: list[str], advance: Callable[[], None]) -> TrackerSettings:
         """Each kind's noise by likelihood. Without enough of every kind to fit on, the tracker learns as it runs."""
-        noise: dict[str, Noise] = {}
-        for kind in kinds:
-            baseline = self._nll(TrackerSettings(), kind)
-            if len(baseline) < MIN_SAMPLES:
-                return TrackerSettings()
-            noise[kind] = self._fit_kind(kind, len(baseline), float(baseline.mean()), advance)
-        return TrackerSettings(learn=False, noise=noise)
+        if any(self._nll(settings, kind)[1] < MIN_SAMPLES for kind in kinds):
+            return settings
+        settings = settings.model_copy(update={"learn": False})
+        return settings.model_copy(update={"noise": {kind: self._fit_kind(settings, kind, advance) for kind in kinds}})
 
-    def _fit_kind(self, kind: str, matches: int, typical_nll: float, advance: Callable[[], None]) -> Noise:
+    def _fit_kind(self, settings: TrackerSettings, kind: str, advance: Callable[[], None]) -> Noise:
         def noise(logs: Array) -> Noise:
             acceleration, white, persistent = np.exp(logs).tolist()
             return Noise(acceleration=acceleration, scale=Priors().caution, white=white, persistent=persistent)
 
         def cost(logs: Array) -> float:
             advance()
-            nll = self._nll(TrackerSettings(learn=False, noise={kind: noise(logs)}), kind)
-            missed = matches - len(nll)  # losing the object must not look like a gain
-            return float(nll.sum() + missed * (typical_nll + 5)) / matches + 0.005 * float(((logs - start) ** 2).sum())
+            nll, _ = self._nll(settings.model_copy(update={"noise": {kind: noise(logs)}}), kind)
+            return nll + 0.005 * float(((logs - start) ** 2).sum())
 
         start = np.log([0.1, 0.4, 0.6])
         options = {"maxfev": TRACKER_EVALUATIONS, "initial_simplex": start + np.vstack([np.zeros(3), np.eye(3)])}
         return noise(minimize(cost, start, method="Nelder-Mead", options={**options, "xatol": 0.05, "fatol": 0.003}).x)
 
     def figures(self, settings: TrackerSettings) -> list[tuple[str, dict[str, float]]]:
-        sites = [
-            (validation.take.site, poses, self._run(validation, times, settings))
-            for validation, times, poses in self._cases
+        return [
+            (v.take.site.name, scoring.score(v.take.site, poses, self._run(v, times, settings), v.radius_m))
+            for v, times, poses in self._cases
         ]
-        return [(site.name, scoring.score(site, poses, reports, _radius_m(site))) for site, poses, reports in sites]

@@ -13,39 +13,62 @@ from common.observations import Array
 from common.site import load_site
 from edge_node.detector import check_picture
 from edge_node.feeds import is_video
-from edge_node.video import VideoFile
+from edge_node.video import VideoFile, shrink
 from sigmatrack.recording import Span, span_of
-from sigmatrack.training import labels as lab
 from sigmatrack.truth import Truth
 
 VALIDATION_SHARE = 1 / 6
+PAUSE_S = 5.0  # a longer time without any frame does not count
 
 
 class Take:
-    def __init__(self, recording: Path, end: float | None) -> None:
-        self.site = site = load_site(recording)
-        names = [name for name in site.camera_names if is_video(site, name)]
+    def __init__(self, recording: Path, end: float | None, number: int = 0, only: str | None = None) -> None:
+        """`number` tells it from the run's other takes. With `only`, the site has no other camera."""
+        site = load_site(recording)
+        self.site = site = site.model_copy(update={"cameras": {only: site.camera(only)}}) if only else site
+        self.number, names = number, [name for name in site.camera_names if is_video(site, name)]
         if not names:
             raise UserError(f"{recording} has no video to train on; boxes and observations need no model")
         self.truth = Truth(site)
-        self.cameras = {name: Camera(site, name) for name in names}
         self.videos = {name: VideoFile(site.path(site.cameras[name].source), site.cameras[name].fps) for name in names}
         for name, video in self.videos.items():
-            check_picture(name, self.cameras[name], video.size_px)
+            if site.cameras[name].calibrated:
+                check_picture(name, Camera(site, name).size_px, video.size_px)
 
         span = span_of(min(video.clock.first_s for video in self.videos.values()), end=end)
         self.start_s = max(span.start_s, math.floor(self.truth.start_s))
         self.end_s = min(span.end_s, self.truth.end_s, max(video.last_s for video in self.videos.values()))
         if self.end_s - self.start_s < 3:
             raise UserError(f"{recording}: video and truth share under 3 s of the span; put both on one clock")
-        self.split_s = self.end_s - VALIDATION_SHARE * (self.end_s - self.start_s)
+        listed = (time_s for video in self.videos.values() for time_s in video.clock.listed.values())
+        times_s = np.unique([self.start_s, self.end_s, *(t for t in listed if self.start_s < t < self.end_s)])
+        steps_s = np.diff(times_s)
+        pauses = (steps_s > PAUSE_S) & all(video.clock.listed for video in self.videos.values())
+        self._times_s, self._filmed_s = times_s, np.append(0, np.cumsum(np.where(pauses, 1e-3, steps_s)))
+        self.split_s = round(float(np.interp((1 - VALIDATION_SHARE) * self._filmed_s[-1], self._filmed_s, times_s)), 4)
+
+    def ticks(self, start_s: float, end_s: float, rate: float) -> Array:
+        """Instants from `start_s` to before `end_s`, at `rate` while the cameras were running."""
+        first_s, last_s = np.interp([start_s, end_s], self._times_s, self._filmed_s)
+        return np.interp(first_s + np.arange(round((last_s - first_s) * rate)) / rate, self._filmed_s, self._times_s)
 
     @property
     def validation(self) -> Span:
         return Span(self.split_s, self.end_s, self.split_s)
 
-    def box_sides(self, name: str) -> Array:
-        """Widths and heights (n, 2) of the objects in a sample of the camera's training frames."""
-        camera, poses = self.cameras[name], self.truth.at(np.linspace(self.start_s, self.split_s, 500))
-        labels, _ = lab.project_labels(self.site, camera, poses)
-        return lab.box_sides(labels) * self.videos[name].size_px / camera.size_px
+    def sample(self, name: str, size_px: tuple[int, int], limit: int) -> list[tuple[float, Array]]:
+        """At most `limit` of the camera's training frames with their times, evenly spread and shrunk."""
+        video, frames, every = self.videos[name], [], 1
+        for number, (time_s, retrieve) in enumerate(video.grabs(max(self.start_s, self.truth.start_s), self.split_s)):
+            if number % every == 0:
+                frames.append((time_s, shrink(retrieve(), size_px)))
+                if len(frames) > limit:
+                    frames, every = frames[::2], 2 * every
+        return frames
+
+    @property
+    def identity(self) -> object:
+        """Changes when anything that training reads does."""
+        files = [self.site.path("truth.csv"), *(video.path for video in self.videos.values())]
+        times = [video.clock.listed for video in self.videos.values()]
+        return self.site.model_dump(), times, [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]

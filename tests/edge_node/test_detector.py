@@ -62,3 +62,32 @@ def test_votes_for_one_point_become_one_object_of_their_kind():
     np.testing.assert_allclose(found.means_px, [[20, 30], [31, 30]])
     np.testing.assert_allclose(found.covariances_px2, [np.eye(2)] * 2)
     assert found.kinds.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("exposure", [0.35, 0.6, 1.6])
+def test_survives_a_change_of_exposure(exposure):
+    distances = np.linalg.norm(detect(image=cv2.convertScaleAbs(IMAGE, alpha=exposure))[:, None] - detect(), axis=2)
+    assert distances.shape[0] == distances.shape[1]
+    assert distances.min(axis=0).max() < 0.08
+
+
+def test_moved_furniture_is_no_object():
+    image = IMAGE.copy()
+    image[200:260, 20:130], image[215:255, 380:450] = IMAGE[40:100, 200:310], (75, 120, 155)
+    assert np.linalg.norm(detect(image=image)[:, None] - detect(), axis=2).min(axis=1).max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("change", "word"),
+    [
+        (lambda image: image // 8, "darker"),
+        (lambda image: cv2.GaussianBlur(image, (0, 0), 8), "more blurred"),
+        (lambda image: np.random.default_rng(0).integers(0, 256, image.shape, np.uint8), "noisier"),
+    ],
+)
+def test_an_unfamiliar_picture_gives_nothing_and_is_reported_while_it_lasts(change, word):
+    detector = Detector(SITE, "n1", DEMO / "model")
+    assert not any(len(detector.detect(change(IMAGE))) for _ in range(20))
+    assert word in detector.warning
+    assert all(len(detector.detect(IMAGE)) for _ in range(20))
+    assert (detector.warning, detector.counters["unfamiliar"]) == (None, 20)

@@ -82,7 +82,7 @@ def test_frames_without_rows_saw_nothing_and_impossible_boxes_are_counted(tmp_pa
     impossible = "3,-1,300,10,20,40,1\n3,-1,300,300,0,40,1\n3,-1,300,300,20,-4,1\n3,-1,nan,300,20,40,1\n"
     frames, feed = read(tmp_path, "c.txt", impossible + box_row(site_with(), 0, 5, frame=3))
     assert [(frame.time_s, len(frame.objects)) for frame in frames] == [(0, 0), (0.2, 0), (0.4, 1)]
-    assert feed.dropped == 4
+    assert feed.counters["dropped"] == 4
 
 
 def test_observations_with_kinds_scores_and_empty_frames(tmp_path):

@@ -1,76 +1,51 @@
-"""Training on a drawn scene with two kinds, and cameras of two shapes."""
+"""Training `fast` on a drawn scene with two kinds, and cameras of two shapes."""
 
 import csv
+import shutil
+import subprocess
+import sys
 
-import cv2
 import numpy as np
-import onnx
 import pytest
-import tomli_w
 import torch
 from safetensors.torch import load_file
 
 from benchmarks.simulation import Hall
 from common.errors import UserError
-from common.geometry import Camera
 from common.manifest import load_manifest
 from common.site import load_site
 from edge_node.runtime import OnnxRuntime
 from sigmatrack.replay import replay
-from sigmatrack.training.network import FastNet
-from sigmatrack.training.plan import input_size
+from sigmatrack.training import loop
+from sigmatrack.training.fast.lesson import VoteLesson
+from sigmatrack.training.fast.network import FastNet
+from sigmatrack.training.fast.plan import input_size
+from sigmatrack.training.options import Options
 from sigmatrack.training.train import train
+from tests.drawn import camera_at, draw_recording, track_errors, uncalibrate, wandering
+from tests.tensorrt_limits import check_importable
 
 HALL = Hall(3, spacing_m=4, seconds=36, speed=0.6, seed=61)
-KINDS, COLOURS = ["red", "blue", "red"], {"red": (40, 40, 220), "blue": (220, 90, 40)}
-TENSORRT_8_5_OPERATORS = {
-    "Add",
-    "Cast",
-    "Concat",
-    "Constant",
-    "Conv",
-    "Mul",
-    "Relu",
-    "Resize",
-    "Shape",
-    "Slice",
-    "Transpose",
-}
+KINDS = ["red", "blue", "red"]
 
 
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("recording"), np.random.default_rng(0)
-    cameras = {
-        name: {
-            "source": f"{name}.avi",
-            "size": [width, 144],
-            "matrix": [[150, 0, width / 2], [0, 150, 72], [0, 0, 1]],
-            "rotation": [np.pi, 0, 0],
-            "translation": [-x, 2, 5],
-        }
-        for name, x, width in (("a", 1.8, 192), ("b", 2.2, 256))
-    }
-    objects = {kind: {"length": 0.3, "width": 0.3, "height": 0.05} for kind in COLOURS}
-    (folder / "site.toml").write_text(tomli_w.dumps({"bounds": [0, 0, 4, 4], "objects": objects, "cameras": cameras}))
-    for name, config in cameras.items():
-        camera = Camera(load_site(folder), name)
-        floor = cv2.resize(rng.integers(70, 150, (6, 8, 3), np.uint8), config["size"])
-        writer = cv2.VideoWriter(str(folder / config["source"]), cv2.VideoWriter.fourcc(*"MJPG"), 10, config["size"])
-        for frame in range(360):
-            image = floor.copy()
-            for kind, pixel in zip(KINDS, camera.project(np.column_stack([HALL.positions(frame / 10), np.zeros(3)]))):
-                cv2.circle(image, np.rint(16 * pixel).astype(int), 72, COLOURS[kind], -1, cv2.LINE_AA, 4)
-            writer.write(image)
-        writer.release()
-    rows = [f"{n / 10},{i},{x},{y},{KINDS[i]}" for n in range(360) for i, (x, y) in enumerate(HALL.positions(n / 10))]
-    (folder / "truth.csv").write_text("\n".join(["time,id,x,y,kind", *rows]))
-    return folder
+    return draw_recording(tmp_path_factory.mktemp("recording"), HALL.positions, KINDS, 36)
+
+
+def errors_after_training(recording, model, positions=HALL.positions):
+    replay(load_site(recording), model, recording / "tracks.csv", rate=10, start=31, end=35)
+    return track_errors(recording / "tracks.csv", positions)
+
+
+def files_of(model):
+    return [path.read_bytes() for path in sorted(model.iterdir())]
 
 
 @pytest.fixture(scope="module")
 def model(recording):
-    train([recording], recording / "model", end=30, steps=500)
+    train([recording], recording / "model", Options(end=30, steps=500))
     return recording / "model"
 
 
@@ -92,7 +67,7 @@ def test_the_folder_carries_what_was_fitted_and_no_pickle(model):
     manifest = load_manifest(model)
     assert {path.suffix for path in model.iterdir()} == {".json", ".onnx", ".safetensors"}
     assert [manifest.graphs[manifest.views[name].graph].size for name in "ab"] == [(192, 144), (256, 144)]
-    assert manifest.views["a"].a != 1
+    assert manifest.views["a"].looks.low < manifest.views["a"].looks.high
     assert set(manifest.tracker.noise) == {"blue", "red"}
     assert (manifest.trained_on[0].start, manifest.trained_on[0].end) == (0, 30)
 
@@ -104,11 +79,7 @@ def test_the_graph_equals_the_weights_and_keeps_to_what_tensorrt_imports(model):
     network.load_state_dict(load_file(model / "weights.safetensors"))
     image = np.random.default_rng(0).integers(0, 256, (1, 144, 192, 3), np.uint8)
     np.testing.assert_allclose(OnnxRuntime(path).run(image)[0], network(torch.from_numpy(image)).detach(), atol=1e-3)
-    graph = onnx.load(path)
-    assert graph.ir_version <= 8
-    assert graph.opset_import[0].version <= 16
-    assert {node.op_type for node in graph.graph.node} <= TENSORRT_8_5_OPERATORS
-    assert [node.op_type for node in graph.graph.node if "image" in node.input] == ["Cast"]
+    check_importable(path)
 
 
 def test_one_seed_gives_one_model_and_nothing_after_the_end_counts(recording, tmp_path):
@@ -118,10 +89,8 @@ def test_one_seed_gives_one_model_and_nothing_after_the_end_counts(recording, tm
         (other / name).symlink_to(recording / name)
     (other / "truth.csv").write_text("\n".join((recording / "truth.csv").read_text().split("\n")[: 1 + 3 * 62]))
     for folder in (recording, other):
-        train([folder], tmp_path / "models" / folder.name, end=6, steps=15)
-    first, second = (
-        [path.read_bytes() for path in sorted(model.iterdir())] for model in (tmp_path / "models").iterdir()
-    )
+        train([folder], tmp_path / "models" / folder.name, Options(end=6, steps=15))
+    first, second = map(files_of, (tmp_path / "models").iterdir())
     assert first == second
 
 
@@ -136,3 +105,87 @@ def test_a_folder_that_is_not_a_model_is_never_overwritten(recording):
 )
 def test_the_input_scale_follows_the_size_of_the_objects(frame, sides, size):
     assert input_size(frame, np.array([sides])) == size
+
+
+def test_an_interrupted_run_resumes_and_ends_as_an_unbroken_one(recording, tmp_path, monkeypatch):
+    options, forward, steps = Options(end=6, steps=25), VoteLesson.forward, []
+    train([recording], tmp_path / "unbroken", options)
+
+    def counted(self, step, rng):
+        steps.append(step)
+        if steps == list(range(22)):
+            raise KeyboardInterrupt
+        return forward(self, step, rng)
+
+    monkeypatch.setattr(VoteLesson, "forward", counted)
+    monkeypatch.setattr(loop, "CHECKPOINT_S", -1)
+    monkeypatch.setattr(loop, "CHECKPOINT_SHARE", -1)
+    with pytest.raises(KeyboardInterrupt):
+        train([recording], tmp_path / "resumed", options)
+    train([recording], tmp_path / "resumed", options)
+    assert steps == [*range(22), *range(21, 25)]
+    assert files_of(tmp_path / "resumed") == files_of(tmp_path / "unbroken")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed", "unbroken"]
+
+
+def test_without_calibration_the_map_is_learned_from_the_truth_of_several_objects(recording, tmp_path):
+    bare = uncalibrate(shutil.copytree(recording, tmp_path / "bare", ignore=shutil.ignore_patterns("model")))
+    train([bare], tmp_path / "model", Options(end=30, steps=500))
+    ids, errors = errors_after_training(bare, tmp_path / "model")
+    assert len(ids) == 3
+    assert np.percentile(errors, 90) < 0.03
+
+
+def test_truth_that_the_picture_does_not_follow_is_refused(tmp_path):
+    bare = uncalibrate(draw_recording(tmp_path, wandering, ["red"], 20))
+    rng = np.random.default_rng(0)
+    rows = [f"{n / 10},1,{rng.uniform(0, 4)},{rng.uniform(0, 4)}" for n in range(200)]
+    (bare / "truth.csv").write_text("\n".join(["time,id,x,y", *rows]))
+    with pytest.raises(UserError, match="does not follow the truth"):
+        train([bare], tmp_path / "model")
+
+
+def test_a_moved_camera_is_refitted_and_the_rest_stays(model, tmp_path):
+    moved = draw_recording(tmp_path / "moved", HALL.positions, KINDS, 36, {"a": camera_at(2.3, turn=0.3)})
+    true_site = (moved / "site.toml").read_text()
+    shutil.copy(model.parent / "site.toml", moved)
+    options = Options(end=30, base=model, camera="a")
+    with pytest.raises(UserError, match="does not see objects where its calibration puts them"):
+        train([moved], tmp_path / "refitted", options)
+    (moved / "site.toml").write_text(true_site)
+    train([uncalibrate(moved)], tmp_path / "refitted", options)
+    assert np.percentile(errors_after_training(moved, tmp_path / "refitted")[1], 90) < 0.04
+    before, after = load_manifest(model), load_manifest(tmp_path / "refitted")
+    assert (after.views["b"], after.tracker) == (before.views["b"], before.tracker)
+    assert (model / "weights.safetensors").read_bytes() == (tmp_path / "refitted/weights.safetensors").read_bytes()
+
+
+def test_an_object_that_parks_for_most_of_training_is_still_found(tmp_path):
+    def positions(time):
+        return wandering(min(time, 8))
+
+    train([draw_recording(tmp_path, positions, ["red"], 36)], tmp_path / "model", Options(end=30, steps=250))
+    ids, errors = errors_after_training(tmp_path, tmp_path / "model", positions)
+    assert (len(ids), len(errors)) == (1, 41)
+    assert errors.max() < 0.03
+
+
+@pytest.mark.parametrize("backbone", ["fast", "examples.small_backbone:Spots"])
+def test_two_processes_of_torchrun_train_one_model_on_two_recordings(backbone, tmp_path):
+    folders = [
+        draw_recording(tmp_path / name, wandering, ["red"], 12, {name: camera_at(x)})
+        for name, x in (("a", 2), ("b", 3))
+    ]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
+    command = ["-m", "sigmatrack", "train", *folders, "--out", tmp_path / "model", "--steps=12", "--backbone", backbone]
+    result = subprocess.run([*torchrun, *command], capture_output=True, text=True, timeout=280)
+    assert result.stderr.count("Wrote the model") == 1, result.stderr
+    assert set(load_manifest(tmp_path / "model").views) == {"a", "b"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "model"]

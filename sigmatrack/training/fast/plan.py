@@ -18,6 +18,7 @@ class Plan:
     context: int
     reach_px: float
     crop_px: int
+    crowded: float  # the share of crops with pasted objects; small cut-outs look too much like blemishes for more
     batch_size: int
     steps: int
 
@@ -33,5 +34,5 @@ def make_plan(box_sides_px: Array, smallest_frame_px: int) -> Plan:
     """For objects with these sides (n, 2) at the input scale."""
     reach_px = max(4.0, float(np.median(box_sides_px[:, 1])) / 3)
     if np.median(box_sides_px.max(axis=1)) < LARGE_PX:
-        return Plan(32, 1, reach_px, min(64, smallest_frame_px), batch_size=48, steps=10_000)
-    return Plan(64, 3, reach_px, min(128, smallest_frame_px), batch_size=16, steps=9_000)
+        return Plan(32, 1, reach_px, min(64, smallest_frame_px), crowded=0.4, batch_size=48, steps=10_000)
+    return Plan(64, 3, reach_px, min(128, smallest_frame_px), crowded=1.0, batch_size=16, steps=9_000)

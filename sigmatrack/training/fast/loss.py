@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edge_node.fast_decoder import CELL_PX
-from sigmatrack.training.labels import BOX, DEPTH, FOOT, KIND, UNCERTAIN
+from sigmatrack.training.fast.labels import BOX, DEPTH, FOOT, KIND, UNCERTAIN
 
 CORE = (0.3, 0.4)  # half-width and half-height of the part of a box that votes, as shares of the box
 DEGREES_OF_FREEDOM = 5.0  # Student-t: a hidden object or a wrong label must not dominate
@@ -15,12 +15,12 @@ DEGREES_OF_FREEDOM = 5.0  # Student-t: a hidden object or a wrong label must not
 
 def vote_loss(cells: Tensor, labels: Tensor) -> Tensor:
     """Mean loss for cells (batch, kinds + 5, rows, columns) and labels (batch, objects, LABEL_WIDTH)."""
-    rows, columns = (torch.arange(n) * CELL_PX + (CELL_PX - 1) / 2 for n in cells.shape[2:])
+    rows, columns = (torch.arange(n, device=cells.device) * CELL_PX + (CELL_PX - 1) / 2 for n in cells.shape[2:])
     centres = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1).flatten(0, 1)  # (cells, 2)
     cells = cells.flatten(2).transpose(1, 2)  # (batch, cells, channels)
     with torch.no_grad():
         low, high = labels[:, None, :, BOX].split(2, dim=-1)
-        core = ((high - low) * torch.tensor(CORE)).clamp(min=0.7 * CELL_PX)
+        core = ((high - low) * cells.new_tensor(CORE)).clamp(min=0.7 * CELL_PX)
         away = ((centres[:, None] - (low + high) / 2) / core).abs().amax(dim=-1)  # (batch, cells, objects)
         # Where cores overlap the nearest object hides the others; outside all cores the closest one counts.
         owner = torch.where(away < 1, -1 / labels[:, None, :, DEPTH], away).argmin(dim=-1, keepdim=True)

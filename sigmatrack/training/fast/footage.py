@@ -11,11 +11,11 @@ import numpy as np
 from common.geometry import Camera
 from common.observations import Array
 from common.site import Site
-from edge_node.video import VideoFile, shrink
-from sigmatrack.training import labels as lab
+from sigmatrack.training.fast import labels as lab
+from sigmatrack.training.fast.foreground import Background, Comparison
 from sigmatrack.truth import Truth, by_instant
 
-BACKGROUND_FRAMES = 40
+MIN_SHOWING = 0.12  # the share of its box in which an object must differ from the background
 MAX_CUTOUTS = 1500
 
 
@@ -34,25 +34,17 @@ class Footage:
     cutouts: list[Cutout]
 
 
-def load_footage(
-    site: Site, camera: Camera, video: VideoFile, truth: Truth, end_s: float, size_px: tuple[int, int], limit: int
-) -> Footage:
-    """At most `limit` frames, evenly spread over the time up to `end_s`."""
-    frames, every = [], 1
-    for number, (time_s, image) in enumerate(video.frames(truth.start_s, min(end_s, truth.end_s))):
-        if number % every == 0:
-            frames.append((time_s, shrink(image, size_px)))
-            if len(frames) > limit:
-                frames, every = frames[::2], 2 * every
-    if not frames:
-        return Footage([], [], [], [])
+def load_footage(site: Site, camera: Camera, frames: list[tuple[float, Array]], truth: Truth) -> Footage:
     images = [image for _, image in frames]
     poses = truth.at(np.array([time_s for time_s, _ in frames]))
     rows, in_view = lab.project_labels(site, camera, poses)
-    rows = lab.rescale_labels(rows, *np.divide(size_px, camera.size_px))
+    rows = lab.rescale_labels(rows, *np.divide(images[0].shape[1::-1], camera.size_px))
     labels = [rows[part] for part in by_instant(poses.instant[in_view], len(images))]
-    background = _background(images)
-    masks = [_foreground(image, objects, background) for image, objects in zip(images, labels, strict=True)]
+    windows = [[lab.box_window(label, images[0].shape, _margin(label)) for label in each] for each in labels]
+    background, masks = Background(images, windows), []
+    for number, image in enumerate(images):
+        mask, labels[number] = _foreground(background.against(image), image.shape, labels[number], windows[number])
+        masks.append(mask)
     step = max(1, len(rows) // (2 * MAX_CUTOUTS))
     cutouts = [cut for n in range(0, len(images), step) for cut in _cut_out(images[n], masks[n], labels[n])]
     return Footage(images, masks, labels, cutouts)
@@ -62,23 +54,19 @@ def _margin(label: Array) -> float:
     return 2 + 0.1 * float(label[2] - label[0])
 
 
-def _background(images: list[Array]) -> Array:
-    """The median picture. It only helps to cut objects out; the network never sees it."""
-    return np.median(images[:: max(1, len(images) // BACKGROUND_FRAMES)], axis=0).astype(np.uint8)
+def _foreground(
+    frame: Comparison, shape: tuple, labels: Array, windows: list[tuple[slice, slice]]
+) -> tuple[Array, Array]:
+    """The objects' pixels, and the labels of those that show at all.
 
-
-def _foreground(image: Array, labels: Array, background: Array) -> Array:
-    """Inside the labels' boxes, the pixels that differ from the background at this frame's exposure."""
-    mask = np.zeros(image.shape[:2], np.uint8)
-    seen, usual = image[::12, ::12].reshape(-1, 3) + 1.0, background[::12, ::12].reshape(-1, 3) + 1.0
-    gain = np.median(seen / usual, axis=0)
-    threshold = 8 + 0.12 * seen.mean()
-    for label in labels:
-        window = lab.box_window(label, image.shape, _margin(label))
-        if mask[window].size:
-            differs = (np.abs(image[window] - background[window] * gain).max(axis=2) > threshold).astype(np.uint8)
-            mask[window] = cv2.morphologyEx(differs, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-    return mask
+    A label on a hidden object would teach the network to find objects in whatever hides them.
+    """
+    mask, shows = np.zeros(shape[:2], np.uint8), np.ones(len(labels), bool)
+    for number, (label, window) in enumerate(zip(labels, windows, strict=True)):
+        if mask[box := lab.box_window(label, shape)].size:
+            mask[window] = frame.mask(frame.difference(window))
+            shows[number] = label[lab.UNCERTAIN] or (frame.difference(box) > frame.faintly).mean() > MIN_SHOWING
+    return mask, labels[shows]
 
 
 def _cut_out(image: Array, mask: Array, labels: Array) -> list[Cutout]:

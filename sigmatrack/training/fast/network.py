@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +31,7 @@ class FastNet(nn.Module):
         self.near = _block(width, width)
         self.down = _block(width, width, stride=2)
         self.context = nn.ModuleList(_block(width, width, dilation=2**level) for level in range(context))
-        self.mix = nn.Sequential(_block(width, width, kernel=3 if context else 1), _block(width, width, kernel=1))
+        self.mix = nn.Sequential(_block(width, width, kernel=3 if context > 1 else 1), _block(width, width, kernel=1))
         self.head = nn.Conv2d(width, kinds + 5, 1)
         self.register_buffer("gain", torch.tensor([2.0] * kinds + [reach_px] * 2 + [1.0] * 3).view(1, -1, 1, 1))
         with torch.no_grad():
@@ -39,9 +40,17 @@ class FastNet(nn.Module):
             assert self.head.bias is not None
             self.head.bias.copy_(torch.tensor([-1.5] * kinds + [0.0, 0.0, spread, 0.0, spread]))
 
+    def _first(self, images: Tensor) -> Tensor:
+        """The first block, on (batch, height, width, BGR)."""
+        block: Any = self.stem[0]
+        if not torch.onnx.is_in_onnx_export():
+            return block(images.permute(0, 3, 1, 2))
+        # On rows of interleaved colours the same sums need no transpose, which is a tenth of a node's time.
+        weight = block[0].weight.permute(0, 2, 3, 1).flatten(2)[:, None]
+        return block[1:](F.conv2d(images.flatten(2)[:, None], weight, stride=(4, 12), padding=(1, 3)))
+
     def forward(self, images: Tensor) -> Tensor:
-        x = images.float().permute(0, 3, 1, 2)  # uint8 (batch, height, width, BGR) -> (batch, 3, height, width)
-        x = self.near(self.stem(x))  # (batch, width, rows, columns)
+        x = self.near(self.stem[1](self._first(images.float())))  # (batch, width, rows, columns)
         wide = self.down(x)
         for layer in self.context:
             wide = wide + layer(wide)

@@ -12,8 +12,8 @@ import numpy as np
 from common.observations import Array
 from common.site import Site
 from edge_node.fast_decoder import CELL_PX
-from sigmatrack.training import labels as lab
-from sigmatrack.training.footage import Cutout, Footage
+from sigmatrack.training.fast import labels as lab
+from sigmatrack.training.fast.footage import Cutout, Footage
 
 ON_OBJECT = 0.8  # the share of crops that are placed around an object; the rest lie anywhere
 MAX_PASTED = 4
@@ -21,17 +21,21 @@ ON_MISTAKE = 0.12  # and the share that go where the network lately saw an objec
 
 
 class CropSampler:
-    def __init__(self, site: Site, footage: list[Footage], side_px: int, seed: int) -> None:
-        self._footage, self._side = footage, side_px
-        self._random, self._rng = random.Random(seed), np.random.default_rng(seed)
+    def __init__(self, site: Site, footage: list[Footage], side_px: int, crowded: float) -> None:
+        self._footage, self._side, self._crowded = footage, side_px, crowded
+        self._random, self._rng = random.Random(0), np.random.default_rng(0)
         self._objects = [
             (view, frame, label)
             for view in footage
             for frame, labels in enumerate(view.labels)
             for label in labels[labels[:, lab.UNCERTAIN] == 0]
         ]
-        self._mistakes: deque[tuple[Footage, int, float, float]] = deque(maxlen=200)
+        self.mistakes: deque[tuple[int, int, float, float]] = deque(maxlen=200)  # footage, frame, x, y
         self._varied_kind = _varied_kind(site)
+
+    def draw_from(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._random.seed(int(rng.integers(1 << 62)))
 
     def batch(self, size: int) -> tuple[Array, Array]:
         """Images (size, side, side, 3) and labels (size, objects, LABEL_WIDTH)."""
@@ -43,22 +47,23 @@ class CropSampler:
 
     def find_mistakes(self, presence: Callable[[Array], Array]) -> None:
         """Look for a false object in one whole frame. `presence` gives an image's logits by cell."""
-        view = self._random.choice(self._footage)
+        view = self._footage[number := self._random.randrange(len(self._footage))]
         frame = self._random.randrange(len(view.images))
         logits = presence(view.images[frame])
         for label in view.labels[frame]:
             logits[lab.box_window(label / CELL_PX, logits.shape, margin=1.5)] = -np.inf
         row, column = np.unravel_index(logits.argmax(), logits.shape)
         if logits[row, column] > -2:
-            self._mistakes.append((view, frame, float(column + 0.5) * CELL_PX, float(row + 0.5) * CELL_PX))
+            self.mistakes.append((number, frame, float(column + 0.5) * CELL_PX, float(row + 0.5) * CELL_PX))
 
     def _crop(self) -> tuple[Array, Array]:
         side, uniform = self._side, self._random.uniform
         view, frame, label = self._random.choice(self._objects)
         x, y = (label[0] + label[2]) / 2, (label[1] + label[3]) / 2
         choice = uniform(0, 1)
-        if choice < ON_MISTAKE and len(self._mistakes) > uniform(0, 30):
-            view, frame, x, y = self._random.choice(self._mistakes)
+        if choice < ON_MISTAKE and len(self.mistakes) > uniform(0, 30):
+            number, frame, x, y = self._random.choice(self.mistakes)
+            view = self._footage[number]
         elif choice > ON_OBJECT:
             view = self._random.choice(self._footage)
             frame = self._random.randrange(len(view.images))
@@ -73,7 +78,10 @@ class CropSampler:
         image = real.copy()
         if uniform(0, 1) < 0.3:
             self._add_furniture(image)
-        pasted = [self._place(view, top) for _ in range(self._random.randint(0, MAX_PASTED) if view.cutouts else 0)]
+        pasted = [
+            self._place(view, top)
+            for _ in range(self._random.randint(0, MAX_PASTED) if view.cutouts and uniform(0, 1) < self._crowded else 0)
+        ]
         layers = [cutout for cutout in pasted if cutout is not None]
         for label in labels:  # a real object is painted again over whatever now stands behind it
             box = lab.box_window(label, real.shape, 1)

@@ -1,0 +1,1 @@
+"""The rendered arena: a four-camera recording that follows the geospatial tracking paper's protocol."""

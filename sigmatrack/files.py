@@ -1,0 +1,29 @@
+"""Writing files that users will open."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+
+def spreadsheet_text(cell: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return "'" + cell if cell.startswith(("=", "+", "-", "@")) else cell
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[TextIO]:
+    """The file appears whole or not at all, so a failed run leaves an earlier one's result alone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    streamed = path.is_symlink() or (path.exists() and not path.is_file())  # such as /dev/stdout
+    partial = path if streamed else path.with_name(path.name + ".partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        if not streamed:
+            partial.replace(path)
+    finally:
+        if not streamed:
+            partial.unlink(missing_ok=True)

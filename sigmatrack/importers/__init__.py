@@ -1,0 +1,1 @@
+"""Other systems' files, as recordings and truth."""

@@ -1,0 +1,21 @@
+"""What training a detector gives, whatever its backbone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import nn
+
+from common.manifest import Manifest
+from fusion_server.core.engine import Frame
+from sigmatrack.recording import Span
+from sigmatrack.training.take import Take
+
+
+class Candidate(NamedTuple):
+    """A trained detector, before its recalibration and the tracker's fit."""
+
+    network: nn.Module
+    manifest: Manifest
+    observe: Callable[[Manifest, Take, Span], list[Frame]]  # what nodes would send, with that manifest's views

@@ -1,0 +1,1 @@
+"""Training the single-object detectors of the geospatial tracking paper."""
