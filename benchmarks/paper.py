@@ -25,7 +25,7 @@ import torch
 from common.errors import UserError
 from common.manifest import Manifest, load_manifest
 from common.site import load_site
-from edge_node.runtime import OnnxRuntime
+from edge_node.runtimes.onnx_runtime import OnnxRuntime
 from fusion_server.core.engine import Engine, Frame
 from sigmatrack import scoring
 from sigmatrack.evaluation.evaluate import Case, detector_case

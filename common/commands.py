@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import signal
 import sys
 from typing import Any
@@ -11,6 +12,7 @@ import typer
 
 from common.errors import UserError
 
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5570"
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -35,6 +37,7 @@ def _interrupt(*_: Any) -> None:
 
 def run_app(app: typer.Typer) -> None:
     """Run a command line. SIGTERM stops it as Ctrl-C does, and a fault that the user can mend is one line."""
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # its messages can quote an address with its password
     logging.basicConfig(format="%(message)s")
     for package in ("edge_node", "fusion_server", "sigmatrack"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -34,6 +34,8 @@ EXAMPLES = {
     "height": "height = 1.75 (metres)",
     "source": 'source = "n1.mp4"',
     "fps": "fps = 15",
+    "delay": "delay = 0.07 (seconds)",
+    "rectified": "rectified = false",
     "size": "size = [1920, 1080] (pixels)",
     "matrix": "matrix = [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]",
     "distortion": "distortion = [k1, k2, p1, p2, k3]",
@@ -60,9 +62,11 @@ class ObjectKind(Schema):
 class CameraConfig(Schema):
     """A source and, where known, its calibration in OpenCV's conventions."""
 
-    source: str = ""
+    source: str = Field(default="", repr=False)  # it may hold a password
     kind: Optional[str] = None  # of the objects in a file of boxes
     fps: Optional[PositiveFloat] = None
+    delay: float = Field(default=0.0, ge=-5, le=5)  # seconds from the exposure to the frame's stamp
+    rectified: Optional[bool] = None  # which of a ZED's pictures it gives
     size: Optional[Tuple[PositiveInt, PositiveInt]] = None
     matrix: Optional[Tuple[Vector, Vector, Vector]] = None
     distortion: Tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)

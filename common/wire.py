@@ -13,7 +13,6 @@ from typing_extensions import Annotated
 from common.observations import MAX_OBJECTS, OBJECT, Array
 
 VERSION = 1
-DEFAULT_ENDPOINT = "tcp://127.0.0.1:5570"
 MAX_MESSAGE_BYTES = MAX_OBJECTS * OBJECT.itemsize + 512
 OBSERVATIONS, STATUS, PING, PONG = range(4)
 

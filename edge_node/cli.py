@@ -1,6 +1,7 @@
 """The node's command line: `sigmatrack-edge`, which is also `sigmatrack edge`."""
 
 import _thread
+import contextlib
 import logging
 import math
 import os
@@ -11,12 +12,17 @@ from typing import Optional, Tuple
 import typer
 from typing_extensions import Annotated
 
-from common.commands import new_app, run_app
+from common.commands import DEFAULT_ENDPOINT, new_app, run_app
+from common.errors import UserError
 
-app = new_app("Run one camera's node.")
+app = new_app("Run, check and record one camera's node.")
 
 SiteArgument = Annotated[Path, typer.Argument(metavar="SITE", help="The site file.")]
 ModelOption = Annotated[Optional[Path], typer.Option(help="A model folder, in place of the site file's.")]
+KeysOption = Annotated[Optional[Path], typer.Option(help="The folder of keys, if not `keys` beside the site file.")]
+CameraOption = Annotated[str, typer.Option(help="The camera's name in the site file.")]
+ServerOption = Annotated[str, typer.Option(envvar="SIGMATRACK_SERVER", help="The server's --listen address.")]
+RuntimeOption = Annotated[Optional[str], typer.Option(help="onnxruntime, or tensorrt, which is used where present.")]
 
 
 def _stop_with_launcher() -> None:
@@ -24,31 +30,100 @@ def _stop_with_launcher() -> None:
     _thread.interrupt_main()
 
 
+def _one_core() -> None:
+    """A node's pictures are too small for threads to gain what they cost."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import cv2
+
+    cv2.setNumThreads(1)
+
+
 @app.command()
 def run(
     site: SiteArgument,
-    camera: Annotated[str, typer.Option(help="The camera's name in the site file.")],
-    server: Annotated[
-        Optional[str], typer.Option(help="The server's --listen address, if not on this machine.")
-    ] = None,
+    camera: CameraOption,
+    server: ServerOption = DEFAULT_ENDPOINT,
     model: ModelOption = None,
+    keys: KeysOption = None,
+    runtime: RuntimeOption = None,
     span: Annotated[Tuple[float, float], typer.Option(hidden=True)] = (-math.inf, math.inf),
     loop: Annotated[bool, typer.Option(hidden=True)] = False,
     launched: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Turn one camera's frames into observations, and send them to the server."""
-    import cv2
-
+    _one_core()
+    from common.keys import KeyFolder
     from common.site import load_site
-    from common.wire import DEFAULT_ENDPOINT
     from edge_node.node import Node
+    from edge_node.pacing import Playback
 
     if launched:
         logging.getLogger("edge_node").setLevel(logging.WARNING)
         threading.Thread(target=_stop_with_launcher, daemon=True).start()
-    cv2.setNumThreads(1)
     place = load_site(site)
-    Node(place, camera, place.model_folder(model), server or DEFAULT_ENDPOINT).run(*span, loop=loop)
+    place.camera(camera)
+    key = None if launched else KeyFolder(place, keys).node_key(camera, server)
+    with contextlib.suppress(KeyboardInterrupt):
+        Node(place, camera, place.model_folder(model), server, None, key, runtime).run(Playback(*span, loop))
+
+
+@app.command()
+def doctor(
+    site: SiteArgument,
+    camera: CameraOption,
+    server: ServerOption = DEFAULT_ENDPOINT,
+    model: ModelOption = None,
+    keys: KeysOption = None,
+    runtime: RuntimeOption = None,
+) -> None:
+    """Check the camera, model, runtime, keys, server and clock, and time each stage."""
+    _one_core()
+    from common.site import load_site
+    from edge_node.doctor import Doctor
+
+    place = load_site(site)
+    if not Doctor(place, camera, place.model_folder(model), server, keys, runtime).examine():
+        raise UserError("a check failed; mend the first one, and run this again")
+
+
+@app.command()
+def record(
+    site: SiteArgument,
+    camera: CameraOption,
+    out: Annotated[Path, typer.Option(help="The folder to write into.")],
+    seconds: Annotated[Optional[float], typer.Option(min=0.1, help="How long, if not until Ctrl-C.")] = None,
+    width: Annotated[Optional[int], typer.Option(min=64, help="Shrink frames to this many pixels.")] = None,
+    server: ServerOption = DEFAULT_ENDPOINT,
+    keys: KeysOption = None,
+    own_clock: Annotated[bool, typer.Option("--own-clock", help="Use this machine's clock, and no server.")] = False,
+) -> None:
+    """Write a camera's video, with capture times on the server's clock."""
+    _one_core()
+    from common.keys import KeyFolder
+    from common.site import load_site
+    from edge_node.recorder import record
+    from edge_node.uplink import Uplink
+
+    place = load_site(site)
+    place.camera(camera)
+    with contextlib.ExitStack() as stack:
+        uplink = None if own_clock else Uplink(server, camera, KeyFolder(place, keys).node_key(camera, server))
+        if uplink:
+            stack.callback(uplink.close)
+        record(place, camera, out, uplink, seconds or math.inf, width)
+
+
+@app.command()
+def snapshot(
+    site: SiteArgument,
+    camera: CameraOption,
+    out: Annotated[Optional[Path], typer.Option(help="The picture, if not CAMERA.png beside the site file.")] = None,
+) -> None:
+    """Take one picture, to calibrate with."""
+    from common.site import load_site
+    from edge_node.recorder import snapshot
+
+    print(snapshot(load_site(site), camera, out))
 
 
 def main() -> None:

@@ -15,10 +15,10 @@ from common.manifest import Manifest, View, load_manifest
 from common.observations import NOTHING, Array, pack_objects
 from common.site import Site
 from edge_node.fast_decoder import decode
-from edge_node.looks import judge
-from edge_node.runtime import OnnxRuntime, Runtime
+from edge_node.looks import Verdict, judge
+from edge_node.runtimes.choice import open_runtime
 from edge_node.single_decoder import gaussian
-from edge_node.video import shrink
+from edge_node.sources.video import shrink
 
 MAX_DEVIATION_M = 100.0  # a vote this close to the horizon says nothing
 UNFAMILIAR_SHARE = 0.5  # of the recent frames, from which the node reports them
@@ -44,8 +44,8 @@ class Adapter(Protocol):
     view: View
     size_px: tuple[int, int]  # a picture size that it is right for
 
-    def objects(self, output: Array, caution: float) -> Array:
-        """OBJECT rows for the graph's output, with covariances widened by `caution`."""
+    def objects(self, outputs: list[Array], caution: float) -> Array:
+        """OBJECT rows for the graph's outputs, with covariances widened by `caution`."""
 
 
 def _fast_view(manifest: Manifest, name: str, size_px: tuple[int, int]) -> View:
@@ -75,8 +75,8 @@ class FastAdapter:
         self._zoom = np.divide(self.size_px, manifest.graphs[self.view.graph].size)
         self._site_kind = np.array([site.kinds.index(k) if k in site.objects else -1 for k in manifest.objects])
 
-    def objects(self, output: Array, caution: float) -> Array:
-        found = decode(output[0], max(1.0, self.view.a))
+    def objects(self, outputs: list[Array], caution: float) -> Array:
+        found = decode(outputs[0][0], max(1.0, self.view.a))
         if not len(found.scores):
             return NOTHING
         means, covariances = self._camera.gaussians_to_floor(
@@ -104,14 +104,14 @@ class SingleAdapter:
         covariances = caution * self.view.recalibrated(np.reshape(covariance, (1, 2, 2)))
         return pack_objects(np.array([mean]), covariances, kinds=self._kind)
 
-    def objects(self, output: Array, caution: float) -> Array:
-        return self.of_values(output[0, self.view.row], caution)
+    def objects(self, outputs: list[Array], caution: float) -> Array:
+        return self.of_values(outputs[0][0, self.view.row], caution)
 
 
 class Detector:
     """The shared network, then this camera's adapter. A frame unlike those of training gives nothing."""
 
-    def __init__(self, site: Site, name: str, model: Path) -> None:
+    def __init__(self, site: Site, name: str, model: Path, runtime: str | None = None) -> None:
         manifest = load_manifest(model)
         if not set(manifest.objects) & set(site.objects):
             raise UserError(
@@ -119,32 +119,32 @@ class Detector:
                 "use a model trained for this site"
             )
         self._name, self._always_answers = name, manifest.kind == "single-object"
-        self._adapter: Adapter = (SingleAdapter if self._always_answers else FastAdapter)(site, name, manifest)
-        graph = manifest.graphs[self._adapter.view.graph]
-        self._size_px = graph.size
-        self.runtime: Runtime = OnnxRuntime(model / graph.file)
-        self.counters, self._recent_share, self._difference = Counter(unfamiliar=0), 0.0, ""
-
-    @property
-    def warning(self) -> str | None:
-        if self._recent_share < UNFAMILIAR_SHARE:
-            return None
-        return f"its picture is {self._difference} than any that the model was trained on; train on such footage too"
+        self.adapter: Adapter = (SingleAdapter if self._always_answers else FastAdapter)(site, name, manifest)
+        graph = manifest.graphs[self.adapter.view.graph]
+        self.graph, self._size_px = model / graph.file, graph.size
+        self.network = open_runtime(self.graph, runtime)
+        self.runtime, self.counters, self._recent_share = self.network.name, Counter(unfamiliar=0), 0.0
+        self.complaint = ""  # of the last unfamiliar frame
+        self.warning: str | None = None
 
     def check(self, size_px: tuple[int, int]) -> None:
-        check_picture(self._name, self._adapter.size_px, size_px)
+        check_picture(self._name, self.adapter.size_px, size_px)
 
-    def detect(self, image: Array) -> Array:
-        """OBJECT rows for one BGR frame."""
+    def prepare(self, image: Array) -> tuple[Array, Verdict]:
+        """The graph's input for one BGR frame."""
         self.check((image.shape[1], image.shape[0]))
         image = shrink(image, self._size_px)
-        gain, caution, difference = judge(image, self._adapter.view.looks)
+        verdict = judge(image, self.adapter.view.looks)
+        return (image if verdict.gain == 1 else cv2.convertScaleAbs(image, alpha=verdict.gain))[None], verdict
+
+    def observe(self, frame: Array) -> Array:
+        """OBJECT rows for one BGR frame."""
+        prepared, (_, caution, difference) = self.prepare(frame)
         self._recent_share += (bool(difference) - self._recent_share) / RECENT_FRAMES
         if difference:
             self.counters["unfamiliar"] += 1
-            self._difference = difference
-            if not self._always_answers:
-                return NOTHING
-        if gain != 1:
-            image = cv2.convertScaleAbs(image, alpha=gain)
-        return self._adapter.objects(self.runtime.run(image[None])[0], caution)
+            self.complaint = f"its picture is {difference} than the model's training footage; train on such footage too"
+        self.warning = self.complaint if self._recent_share > UNFAMILIAR_SHARE else None
+        if difference and not self._always_answers:
+            return NOTHING
+        return self.adapter.objects(self.network.run(prepared), caution)

@@ -9,56 +9,56 @@ from common.errors import UserError
 from common.observations import Array, Observations
 from common.site import Site
 from edge_node.detector import Detector
+from edge_node.sources.opening import check_recorded, is_video, open_video
+from edge_node.sources.video import FrameClock
 from edge_node.table_feeds import BoxFeed, ObservationFeed
-from edge_node.video import FrameClock, VideoFile
 
 
-class Feed(Protocol):
-    first_s: float  # the time of the first frame
-    last_s: float  # and of the last, as far as that is known without decoding
+class Observer(Protocol):
     runtime: str
     counters: Counter[str]  # `dropped` detections that are not on the floor, and `unfamiliar` frames
     warning: str | None  # what is wrong just now
-
-    def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
-        """(capture time, frame) in time order, from `start_s` to `end_s` inclusive."""
 
     def observe(self, frame: Any) -> Array:
         """The frame's OBJECT rows."""
 
 
-class VideoFeed:
-    def __init__(self, site: Site, name: str, model: Path) -> None:
-        config = site.camera(name)
-        video, detector = VideoFile(site.path(config.source), config.fps), Detector(site, name, model)
-        detector.check(video.size_px)
-        self._video, self._detector = video, detector
-        self.first_s, self.last_s = video.clock.first_s, video.last_s
-        self.runtime, self.counters, self.warning = detector.runtime.name, detector.counters, detector.warning
+class Feed(Observer, Protocol):
+    """A recorded source."""
+
+    first_s: float  # the time of the first frame
+    last_s: float  # and of the last, as far as that is known without decoding
+
+    def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
+        """(capture time, frame) in time order, from `start_s` to `end_s` inclusive."""
+
+
+def _needed(model: Path | None, name: str) -> Path:
+    if model is None:
+        raise UserError(f"camera {name!r} gives video, which needs a model; pass --model (see `sigmatrack train`)")
+    return model
+
+
+class VideoFeed(Detector):
+    def __init__(self, site: Site, name: str, model: Path | None, runtime: str | None) -> None:
+        model, self._video = _needed(model, name), open_video(site, name)
+        super().__init__(site, name, model, runtime)
+        self.check(self._video.size_px)
+        self.first_s, self.last_s = self._video.first_s, self._video.last_s
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
         return self._video.frames(start_s, end_s)
 
-    def observe(self, frame: Any) -> Array:
-        objects, self.warning = self._detector.detect(frame), self._detector.warning
-        return objects
+
+def open_detector(site: Site, name: str, model: Path | None, runtime: str | None = None) -> Detector:
+    return Detector(site, name, _needed(model, name), runtime)
 
 
-def is_video(site: Site, name: str) -> bool:
-    return Path(site.camera(name).source).suffix.lower() not in (".txt", ".csv")
-
-
-def open_feed(site: Site, name: str, model: Path | None) -> Feed:
-    source = site.camera(name).source
-    if not source:
-        raise UserError(f'camera {name!r} has no source; add one to the site file, like source = "{name}.mp4"')
-    if "://" in source or source.startswith("/dev/") or source.lower().endswith((".svo", ".svo2")):
-        raise UserError(f"camera {name!r}: only files can be sources; give a video, a .txt of boxes or a .csv")
-    if not is_video(site, name):
-        return BoxFeed(site, name) if source.lower().endswith(".txt") else ObservationFeed(site, name)
-    if model is None:
-        raise UserError(f"camera {name!r} gives video, which needs a model; pass --model (see `sigmatrack train`)")
-    return VideoFeed(site, name, model)
+def open_feed(site: Site, name: str, model: Path | None, runtime: str | None = None) -> Feed:
+    check_recorded(site, name)
+    if is_video(site, name):
+        return VideoFeed(site, name, model, runtime)
+    return BoxFeed(site, name) if site.camera(name).source.lower().endswith(".txt") else ObservationFeed(site, name)
 
 
 def first_frame_s(site: Site, name: str) -> float:
@@ -66,6 +66,8 @@ def first_frame_s(site: Site, name: str) -> float:
     config = site.camera(name)
     if config.source.lower().endswith(".csv"):
         return ObservationFeed(site, name).first_s
+    if config.source.lower().endswith((".svo", ".svo2")):
+        return open_video(site, name).first_s
     return FrameClock(site.path(config.source), config.fps).first_s if config.source else 0.0
 
 

@@ -14,7 +14,7 @@ from common.site import Site
 from common.tables import Table, read_headless_table, read_table
 from edge_node.box_geometry import BoxGeometry, covered_shares
 from edge_node.kinds import kind_column
-from edge_node.video import FrameClock
+from edge_node.sources.video import FrameClock
 
 MAX_FRAMES = 50_000_000
 MIN_INTERVAL_S = 0.002
@@ -53,7 +53,7 @@ class BoxFeed:
         if kind not in site.objects or (config.kind is None and len(site.kinds) > 1):
             raise UserError(f"camera {name!r}: say what its boxes show, with kind = one of {', '.join(site.kinds)}")
         self._kind, self.geometry = site.kinds.index(kind), BoxGeometry(Camera(site, name), site.objects[kind])
-        self._clock = FrameClock(path, config.fps)
+        self._clock, self._delay_s = FrameClock(path, config.fps), config.delay
         if not (self._clock.listed or config.fps):
             raise UserError(f"camera {name!r}: boxes have no times; give the camera an fps, or add a times file")
         table = read_headless_table(path, BOX_COLUMNS, required=6)
@@ -70,8 +70,8 @@ class BoxFeed:
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
         located: dict[int, Array] = {}
         for number in range(self._count):
-            time_s = self._clock.time_s(number)
-            if time_s is None or time_s > end_s:
+            time_s = (self._clock.time_s(number) or 0.0) - self._delay_s
+            if time_s > end_s:
                 return
             if time_s >= start_s:
                 if number in self._boxes and number not in located:
@@ -115,13 +115,14 @@ class ObservationFeed:
         covariances = np.column_stack([xx, xy, xy, yy]).reshape(-1, 2, 2)
         objects = pack_objects(np.column_stack([x, y]), covariances, _scores(table), kind_column(table, site, seen))
         self._frames = _group(table, table.times(), objects, seen)
-        times = list(self._frames)
+        times, self._delay_s = list(self._frames), site.camera(name).delay
         self.first_s, self.last_s, self.counters = times[0], times[-1], Counter(dropped=0)
         if len(times) > 10 and np.median(np.diff(times)) < MIN_INTERVAL_S:
             raise UserError(f"{table.path}: frames are under 2 ms apart; give all the rows of one frame the same time")
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
-        return ((time_s, objects) for time_s, objects in self._frames.items() if start_s <= time_s <= end_s)
+        frames = ((time_s - self._delay_s, objects) for time_s, objects in self._frames.items())
+        return (frame for frame in frames if start_s <= frame[0] <= end_s)
 
     def observe(self, frame: Any) -> Array:
         return frame

@@ -15,6 +15,12 @@ from fusion_server.timeline import Timeline
 
 log = logging.getLogger(__name__)
 
+REFUSALS = {
+    "unknown camera": "it is not in the server's site file; use the same file on both",
+    "wrong key": "its key is another camera's; copy its own to the node",
+    "revoked key": "its key was revoked; enroll it again",
+}
+
 
 class Ingest:
     def __init__(self, site: Site, lanes: Lanes, timeline: Timeline, model: str | None) -> None:
@@ -31,8 +37,11 @@ class Ingest:
         else:
             self.refused[reason] += 1
 
-    def take(self, route: bytes, data: bytes, now_s: float) -> wire.Pong | None:
-        """Handle one message from the connection `route`, and return the answer if it needs one."""
+    def take(self, route: bytes, data: bytes, now_s: float, speaker: str | None = None) -> wire.Pong | None:
+        """Handle one message from the connection `route`, and return the answer if it needs one.
+
+        Where the link has keys, `speaker` is the camera whose key sent it.
+        """
         try:
             message = wire.decode(data)
             if isinstance(message, wire.Pong):
@@ -41,10 +50,10 @@ class Ingest:
             self.refuse(route, str(error), now_s)
             return None
         node = self.nodes.get(message.camera)
-        if node is None:
-            self.refused["unknown camera"] += 1
-            fault = "it is not in the server's site file; use the same file on both"
-            return wire.Pong(message.sent_s, now_s, None, fault) if isinstance(message, wire.Ping) else None
+        if node is None or speaker not in (None, node.camera):
+            reason = "unknown camera" if node is None else "wrong key" if speaker else "revoked key"
+            self.refused[reason] += 1
+            return wire.Pong(message.sent_s, now_s, None, REFUSALS[reason]) if isinstance(message, wire.Ping) else None
         node.heard_s = now_s
         if route != node.route:
             self._routes.pop(node.route, None)

@@ -12,6 +12,7 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 import uvicorn
 
+from common import notify
 from common.errors import UserError
 from fusion_server.api import create_app
 from fusion_server.service import Service
@@ -53,6 +54,7 @@ def serve(service: Service, listener: socket.socket, finished: Callable[[], bool
             gc.freeze()  # a full collection over the imported modules would stall the tracker for tens of ms
             print(f"Dashboard: http://127.0.0.1:{listener.getsockname()[1]}/", flush=True)
             print(f"Nodes send to {service.endpoint}. Ctrl-C stops.", flush=True)
+            notify.ready()
             while not (wait(threads, 0.1, FIRST_COMPLETED).done or finished()):
                 pass
         except KeyboardInterrupt:

@@ -13,8 +13,11 @@ import zmq
 
 from common import wire
 from common.errors import UserError
+from common.keys import KeyFolder
 from common.manifest import model_hash, tracker_settings
+from common.notify import Watchdog
 from common.site import Site
+from fusion_server.gate import Gate
 from fusion_server.ingest import Ingest
 from fusion_server.lanes import CommitHook, Lanes
 from fusion_server.snapshot import Snapshot
@@ -39,8 +42,10 @@ class Service:
         listen: str,
         timeline: Timeline | None = None,
         on_commit: CommitHook | None = None,
+        keys: KeyFolder | None = None,
     ) -> None:
-        self.site, self._timeline = site, timeline or Timeline()
+        self.site, self._timeline, self._watchdog = site, timeline or Timeline(), Watchdog()
+        key = keys.server_key(listen) if keys else None
         self.lanes = Lanes(site, tracker_settings(site, model), on_commit)
         self._ingest = Ingest(site, self.lanes, self._timeline, model_hash(model) if model else None)
         self._names = site.camera_names, site.kinds
@@ -48,19 +53,25 @@ class Service:
         self.stopping = threading.Event()
         self._committed_s = self._described_s = self._rebase_from_s = -math.inf
         self._unpublished, self._rebase_cost_s = False, 0.0
-        self._publish()
-        self._describe_nodes()
 
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.ROUTER)
         self._socket.linger, self._socket.maxmsgsize, self._socket.backlog = 0, DISCONNECT_BYTES, 4096
+        self._gate = Gate(self._socket, key, keys) if key and keys else None
         try:
             self._socket.bind(listen)
         except zmq.ZMQError as error:
-            self._context.destroy()
+            self._close()
             cause = zmq.strerror(error.errno or 0).lower()
             raise UserError(f"can't listen on {listen} ({cause}); give --listen like tcp://127.0.0.1:5571") from None
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        self._publish()
+        self._describe_nodes()
+
+    def _close(self) -> None:
+        if self._gate:
+            self._gate.close()
+        self._context.destroy()
 
     @property
     def healthy(self) -> bool:
@@ -79,7 +90,7 @@ class Service:
                 pass
             self.lanes.commit(math.inf)
         finally:
-            self._context.destroy()
+            self._close()
 
     def _turn(self) -> None:
         now, due = time.monotonic(), self._snapshot_due_s
@@ -106,7 +117,7 @@ class Service:
                 if part.more:
                     socket.recv_multipart(copy=False)
                     ingest.refuse(route, "malformed", now_s)
-                elif pong := ingest.take(route, part.bytes, now_s):
+                elif pong := ingest.take(route, part.bytes, now_s, self._gate.speaker(part) if self._gate else None):
                     socket.send_multipart([route, wire.encode(pong)], NOBLOCK)
         except zmq.Again:
             count -= 1
@@ -131,4 +142,9 @@ class Service:
 
     def _describe_nodes(self) -> None:
         self._described_s = time.monotonic()
+        self._watchdog.alive()
+        if self._gate:
+            self._gate.refresh()
+            if self._gate.strangers:
+                self._ingest.refused["unknown key"] = self._gate.strangers
         self.nodes_json = orjson.dumps(self._ingest.describe(self._timeline.now()))

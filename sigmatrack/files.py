@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
+
+from common.errors import UserError
 
 
 def spreadsheet_text(cell: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
     return "'" + cell if cell.startswith(("=", "+", "-", "@")) else cell
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, whose files move to `path` if all goes well."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UserError(f"--out {path} exists; name a new folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path if path.exists() else path.parent) as scratch:
+        yield Path(scratch)
+        path.mkdir(exist_ok=True)
+        for item in Path(scratch).iterdir():
+            item.rename(path / item.name)
 
 
 @contextlib.contextmanager

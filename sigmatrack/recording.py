@@ -16,7 +16,8 @@ from typing import NamedTuple
 from common.errors import UserError
 from common.observations import Observations
 from common.site import Site
-from edge_node.feeds import is_video, observations, open_feed
+from edge_node.feeds import observations, open_feed
+from edge_node.sources.opening import is_video
 from fusion_server.core.engine import Frame, admit
 
 log = logging.getLogger(__name__)

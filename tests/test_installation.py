@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.processes import Served
-from sigmatrack.cli import DEMO
+from sigmatrack.commands.tracking import DEMO
 from tests.recordings import eventually
 
 ROOT = Path(__file__).parents[1]

@@ -9,8 +9,8 @@ import subprocess
 from pathlib import Path
 
 from common.site import load_site
-from edge_node.video import FrameClock
-from sigmatrack.cli import DEMO, DEMO_S
+from edge_node.sources.video import FrameClock
+from sigmatrack.commands.tracking import DEMO, DEMO_S
 from sigmatrack.recording import span_of
 from sigmatrack.training.options import Options
 from sigmatrack.training.train import train

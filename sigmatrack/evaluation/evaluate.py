@@ -15,7 +15,8 @@ from common.errors import UserError
 from common.manifest import Manifest, load_manifest, tracker_settings
 from common.observations import Array
 from common.site import Site
-from edge_node.feeds import first_frame_s, is_video
+from edge_node.feeds import first_frame_s
+from edge_node.sources.opening import is_video
 from fusion_server.core import report as col
 from fusion_server.core.engine import Engine, Frame
 from fusion_server.core.state import KIND_COLUMN

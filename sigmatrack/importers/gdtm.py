@@ -9,8 +9,6 @@ from __future__ import annotations
 import json
 import logging
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +18,8 @@ import numpy as np
 import tomlkit
 
 from common.errors import UserError
-from edge_node.video import VideoFile
+from edge_node.sources.video import VideoFile
+from sigmatrack.files import new_folder
 from sigmatrack.importers.bodies import Body, Placement, Trail, write_truth
 from sigmatrack.progress import progress_bars
 
@@ -100,14 +99,10 @@ def import_gdtm(split: Path, out: Path, placement: Placement) -> None:
     }
     if not (nodes and (split / "mocap.hdf5").is_file()):
         raise UserError(f"{split} is not a GDTM split; name the folder that has mocap.hdf5 and node_1/zed.hdf5")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"--out {out} exists; name a new folder")
     bodies = _bodies(split / "mocap.hdf5")
     trails = [trail for body in bodies if len((trail := placement.trail(body, "m", "y")).times_s)]
     bounds = _bounds(split / "mocap.hdf5", bodies, trails, placement)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as scratch, progress_bars() as progress:
-        folder = Path(scratch)
+    with new_folder(out) as folder, progress_bars() as progress:
         cameras = {
             f"node_{number}": {"source": f"node_{number}.mjpeg"}
             for number in progress.track(sorted(nodes), description="Copying frames")
@@ -119,7 +114,4 @@ def import_gdtm(split: Path, out: Path, placement: Placement) -> None:
         site = {"name": out.resolve().name, "bounds": bounds, "objects": objects, "cameras": cameras}
         (folder / "site.toml").write_text(tomlkit.dumps(site), encoding="utf-8")
         write_truth(trails, folder / "truth.csv")
-        out.mkdir(exist_ok=True)
-        for path in folder.iterdir():
-            shutil.move(path, out / path.name)
     log.info("Wrote %d cameras and the truth of %d vehicles to %s", len(cameras), len(trails), out)

@@ -11,12 +11,13 @@ from torch import nn
 
 from common.errors import UserError
 from common.manifest import WEIGHTS_FILE, Graph
+from edge_node.runtimes.reference import pattern, write_reference
 
 ONNX_OPSET = 16  # TensorRT 8.5 imports 17, but not the LayerNormalization that came with it
 
 
 def export(network: nn.Module, graphs: list[Graph], folder: Path) -> None:
-    """Write the weights, and one graph of static shape per input size."""
+    """Write the weights, and for each input size one graph of static shape with its reference outputs."""
     network.cpu().eval()
     weights = {name: tensor.contiguous().clone() for name, tensor in network.state_dict().items()}
     save_file(weights, folder / WEIGHTS_FILE)
@@ -37,3 +38,8 @@ def export(network: nn.Module, graphs: list[Graph], folder: Path) -> None:
             except torch.onnx.OnnxExporterError as error:
                 cause = str(error).splitlines()[0]
                 raise UserError(f"the backbone can't be exported ({cause}); use other operators in it") from None
+        with torch.no_grad():
+            image = pattern(graph.size)
+            expected = network(torch.from_numpy(image))
+        outputs = [each.numpy() for each in (expected if isinstance(expected, tuple) else [expected])]
+        write_reference(folder / graph.file, image, outputs)

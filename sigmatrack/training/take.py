@@ -12,8 +12,8 @@ from common.geometry import Camera
 from common.observations import Array
 from common.site import load_site
 from edge_node.detector import check_picture
-from edge_node.feeds import is_video
-from edge_node.video import VideoFile, shrink
+from edge_node.sources.opening import is_video, open_video
+from edge_node.sources.video import shrink
 from sigmatrack.recording import Span, span_of
 from sigmatrack.truth import Truth
 
@@ -30,12 +30,12 @@ class Take:
         if not names:
             raise UserError(f"{recording} has no video to train on; boxes and observations need no model")
         self.truth = Truth(site)
-        self.videos = {name: VideoFile(site.path(site.cameras[name].source), site.cameras[name].fps) for name in names}
+        self.videos = {name: open_video(site, name) for name in names}
         for name, video in self.videos.items():
             if site.cameras[name].calibrated:
                 check_picture(name, Camera(site, name).size_px, video.size_px)
 
-        span = span_of(min(video.clock.first_s for video in self.videos.values()), end=end)
+        span = span_of(min(video.first_s for video in self.videos.values()), end=end)
         self.start_s = max(span.start_s, math.floor(self.truth.start_s))
         self.end_s = min(span.end_s, self.truth.end_s, max(video.last_s for video in self.videos.values()))
         if self.end_s - self.start_s < 3:

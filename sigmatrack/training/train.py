@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from common.errors import UserError
-from common.manifest import MANIFEST_FILE, WEIGHTS_FILE, TrainingSpan, load_manifest, model_hash
+from common.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest, TrainingSpan, load_manifest, model_hash
+from edge_node.runtimes.reference import reference_file
 from sigmatrack.training.export import export
 from sigmatrack.training.fast import recipe as fast
 from sigmatrack.training.options import Options
@@ -21,10 +22,15 @@ from sigmatrack.training.workshop import workshop
 log = logging.getLogger(__name__)
 
 
+def _files(manifest: Manifest) -> list[str]:
+    graphs = [Path(graph.file) for graph in manifest.graphs]
+    return [*(path.name for path in [*graphs, *map(reference_file, graphs)]), WEIGHTS_FILE, MANIFEST_FILE]
+
+
 def _old_files(out: Path) -> list[Path]:
     """What a new model replaces in `out`. A folder that holds something else is refused."""
     if (out / MANIFEST_FILE).exists():
-        return [out / graph.file for graph in load_manifest(out).graphs] + [out / WEIGHTS_FILE]
+        return [out / name for name in _files(load_manifest(out))]
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"--out {out} exists and is not a model; name a new folder")
     return []
@@ -36,8 +42,7 @@ def _publish(variant: Variant, takes: list[Take], staging: Path, out: Path) -> N
     staging.mkdir(exist_ok=True)
     export(variant.candidate.network, manifest.graphs, staging)
     manifest.save(staging)
-    new = [*(graph.file for graph in manifest.graphs), WEIGHTS_FILE, MANIFEST_FILE]
-    old = _old_files(out)
+    new, old = _files(manifest), _old_files(out)
     out.mkdir(exist_ok=True)
     for name in new:
         shutil.move(staging / name, out / name)

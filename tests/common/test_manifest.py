@@ -7,7 +7,7 @@ from common.errors import UserError
 from common.manifest import load_manifest, model_hash, tracker_settings
 from common.settings import TrackerSettings
 from common.site import load_site
-from sigmatrack.cli import DEMO
+from sigmatrack.commands.tracking import DEMO
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from common.observations import unpack_objects
 from common.site import load_site
 from edge_node.detector import Detector
 from edge_node.fast_decoder import decode
-from edge_node.video import VideoFile
-from sigmatrack.cli import DEMO
+from edge_node.sources.video import VideoFile
+from sigmatrack.commands.tracking import DEMO
 
 SITE = load_site(DEMO)
 TRUTH = np.loadtxt(DEMO / "truth.csv", delimiter=",", skiprows=1).reshape(-1, 6, 5)
@@ -20,7 +20,7 @@ def changed(**cameras):
 
 
 def detect(site=SITE, name="n1", image=IMAGE):
-    return unpack_objects(Detector(site, name, DEMO / "model").detect(image))[0]
+    return unpack_objects(Detector(site, name, DEMO / "model").observe(image))[0]
 
 
 def test_finds_the_trucks():
@@ -87,7 +87,7 @@ def test_moved_furniture_is_no_object():
 )
 def test_an_unfamiliar_picture_gives_nothing_and_is_reported_while_it_lasts(change, word):
     detector = Detector(SITE, "n1", DEMO / "model")
-    assert not any(len(detector.detect(change(IMAGE))) for _ in range(20))
+    assert not any(len(detector.observe(change(IMAGE))) for _ in range(20))
     assert word in detector.warning
-    assert all(len(detector.detect(IMAGE)) for _ in range(20))
+    assert all(len(detector.observe(IMAGE)) for _ in range(20))
     assert (detector.warning, detector.counters["unfamiliar"]) == (None, 20)

@@ -9,7 +9,7 @@ import zmq
 
 from common import wire
 from common.manifest import model_hash
-from sigmatrack.cli import DEMO
+from sigmatrack.commands.tracking import DEMO
 
 START = 1798000200
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from common.errors import UserError
-from edge_node.video import VideoFile, shrink
+from edge_node.sources.video import VideoFile, shrink
 
 
 @pytest.fixture

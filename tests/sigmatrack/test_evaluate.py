@@ -7,7 +7,7 @@ import pytest
 from benchmarks.simulation import Hall
 from common.errors import UserError
 from common.site import load_site
-from sigmatrack.cli import DEMO
+from sigmatrack.commands.tracking import DEMO
 from sigmatrack.evaluation.evaluate import evaluate
 from sigmatrack.evaluation.report import write_report
 from sigmatrack.replay import replay

@@ -7,7 +7,7 @@ import pytest
 
 from common.errors import UserError
 from common.site import load_site
-from edge_node.video import VideoFile
+from edge_node.sources.video import VideoFile
 from sigmatrack.importers.bodies import Placement
 from sigmatrack.importers.gdtm import import_gdtm
 from sigmatrack.training.take import Take

@@ -20,7 +20,7 @@ from common import wire
 from common.site import load_site
 from edge_node.clock import ServerClock
 from edge_node.node import Node
-from sigmatrack.cli import DEMO
+from sigmatrack.commands.tracking import DEMO
 from sigmatrack.truth import Truth
 from tests.recordings import eventually, sigmatrack, write_recording
 

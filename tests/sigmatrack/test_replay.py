@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.simulation import Hall
 from common.site import load_site
-from sigmatrack.cli import DEMO
+from sigmatrack.commands.tracking import DEMO
 from sigmatrack.evaluation.evaluate import evaluate
 from sigmatrack.replay import replay
 from tests.recordings import sigmatrack, write_recording

@@ -15,9 +15,11 @@ from sigmatrack.calibration.solve import solve_camera
 from sigmatrack.truth import Poses, by_instant
 
 MAX_PAIRS = 20_000
+SEARCHES = 12
 MIN_PLACES = 25  # distinct places at which the map must hold
 MIN_SHARE = 0.25  # of the objects in view that must have a sighting
-GATES = (0.03, 0.02, 0.012, 0.008)  # picture widths within which a sighting is an object's, round by round
+GATE = 0.035  # picture widths within which a sighting may be an object's
+ROUNDS = 4
 
 
 class Pairs(NamedTuple):
@@ -49,22 +51,34 @@ def _distinct(pairs: Pairs, rows: Array, width_px: int) -> Array:
 
 
 def _by_consensus(pairs: Pairs, width_px: int) -> Array:
-    """The pairs that one homography explains."""
-    rows = _distinct(pairs, np.arange(min(len(pairs.pose), 10 * MAX_PAIRS)), width_px)
-    rows = np.random.default_rng(0).permutation(rows)[:MAX_PAIRS]
-    floor_m = pairs.points_m[rows, :2] - pairs.points_m[rows, :2].mean(axis=0)
-    found = cv2.findHomography(floor_m, pairs.pixels[rows], cv2.USAC_DEFAULT, 0.012 * width_px, None, 300_000, 0.9999)
-    return rows[:0] if found[0] is None else rows[found[1].ravel() > 0]
+    """The pairs that one homography explains.
+
+    Something that lingers in the picture fits a map that sends the whole floor there. So several searches are made,
+    each without what the one before found, and the one that covers most of the picture wins.
+    """
+    rng, found = np.random.default_rng(0), [pairs.pose[:0]]
+    every = _distinct(pairs, rng.permutation(len(pairs.pose))[: 5 * MAX_PAIRS], width_px)
+    floor_m = pairs.points_m[:, :2] - pairs.points_m[:, :2].mean(axis=0)
+    for search in range(SEARCHES):
+        if len(rows := rng.permutation(np.setdiff1d(every, found[-1]))[:MAX_PAIRS]) < MIN_PLACES:
+            rows = rng.permutation(every)[:MAX_PAIRS]
+        limits = GATE / (1 + search % 3) * width_px, None, 100_000, 0.9999
+        if (
+            len(rows) >= MIN_PLACES
+            and (fit := cv2.findHomography(floor_m[rows], pairs.pixels[rows], cv2.USAC_FAST, *limits))[0] is not None
+        ):
+            found.append(rows[fit[1].ravel() > 0])
+    return max(found, key=lambda rows: len(np.unique(pairs.pixels[rows] // (GATE * width_px), axis=0)))
 
 
-def agreeing(pairs: Pairs, camera: Camera, gate: float = GATES[1]) -> tuple[Array, float]:
+def agreeing(pairs: Pairs, camera: Camera) -> tuple[Array, float]:
     """Each object's nearest sighting within the gate, and the share of the objects in view that have one."""
     expected = camera.project(pairs.points_m)
     distance = np.nan_to_num(np.hypot(*(expected - pairs.pixels).T), nan=np.inf)
     order = np.lexsort((distance, pairs.pose))
     nearest = order[np.unique(pairs.pose[order], return_index=True)[1]]
     in_view = nearest[((expected[nearest] > 0) & (expected[nearest] < camera.size_px)).all(axis=1)]
-    near = in_view[distance[in_view] < gate * camera.size_px[0] + 2 * pairs.deviation_px[in_view]]
+    near = in_view[distance[in_view] < GATE * camera.size_px[0]]
     return near, len(near) / max(1, len(in_view))
 
 
@@ -74,15 +88,15 @@ def learn_map(site: Site, name: str, pairs: Pairs, size_px: tuple[int, int]) -> 
         rows = agreeing(pairs, Camera(site, name))[0]
     else:
         rows = _by_consensus(pairs, size_px[0]) if len(pairs.pose) >= MIN_PLACES else pairs.pose
-    for gate in GATES:
+    for number in range(1, ROUNDS + 1):
         if len(rows) < MIN_PLACES or len(rows := _distinct(pairs, rows, size_px[0])) < MIN_PLACES:
             break
         config = solve_camera(pairs.points_m[rows], pairs.pixels[rows], size_px, None, pairs.deviation_px[rows])
         try:
-            rows, share = agreeing(pairs, Camera(site.with_camera(name, config), name), gate)
+            rows, share = agreeing(pairs, Camera(site.with_camera(name, config), name))
         except UserError:
             raise UserError(f"camera {name!r} sees the truth mirrored; give truth.csv right-handed, z up") from None
-        if gate == GATES[-1] and share >= MIN_SHARE:
+        if number == ROUNDS and share >= MIN_SHARE:
             return config
     raise UserError(
         f"camera {name!r} has no calibration, and what moves in its picture does not follow the truth; "

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from common.errors import UserError
 from common.observations import Array
-from edge_node.video import shrink
+from edge_node.sources.video import shrink
 from sigmatrack.snapshots import ever_read, held
 from sigmatrack.training.paper.backbones import as_tokens
 from sigmatrack.training.paper.network import SingleNet, normalised

@@ -17,7 +17,7 @@ from common.observations import Array
 from common.settings import TrackerSettings
 from edge_node.detector import SingleAdapter
 from edge_node.looks import looks_of
-from edge_node.video import shrink
+from edge_node.sources.video import shrink
 from fusion_server.core.engine import Frame, admit
 from sigmatrack.recording import Span
 from sigmatrack.training.candidate import Candidate

@@ -16,12 +16,14 @@ from common.observations import unpack_objects
 from common.settings import TrackerSettings
 from common.site import Site, load_site
 from edge_node.detector import Detector
-from edge_node.runtime import OnnxRuntime
+from edge_node.runtimes.onnx_runtime import OnnxRuntime
+from edge_node.runtimes.tensorrt_build import build_engine, new_logger, precisions
 from edge_node.single_decoder import gaussian
-from edge_node.video import VideoFile, shrink
+from edge_node.sources.video import VideoFile, shrink
 from fusion_server.core import report as col
 from fusion_server.core.engine import Engine
 from sigmatrack import scoring
+from sigmatrack.commands.tracking import DEMO
 from sigmatrack.replay import replay
 from sigmatrack.snapshots import ever_read, held
 from sigmatrack.training.export import export
@@ -74,7 +76,7 @@ def test_a_node_gives_what_pytorch_gives(run):
     view, network = manifest.views["b"], load_network(model, manifest, Options(EXAMPLE))
     values = network(torch.from_numpy(shrink(image, manifest.graphs[0].size))[None])[0, view.row]
     mean, covariance = gaussian(values.tolist(), manifest.bounds)
-    means, covariances = unpack_objects(Detector(load_site(recording), "b", model).detect(image))
+    means, covariances = unpack_objects(Detector(load_site(recording), "b", model).observe(image))
     np.testing.assert_allclose(means, [mean], atol=1e-3)
     np.testing.assert_allclose(covariances[0], view.recalibrated(np.reshape(covariance, (2, 2))), rtol=1e-3, atol=1e-7)
 
@@ -181,3 +183,15 @@ def test_one_command_makes_the_tables(run, tmp_path):
     assert all(f"Table{name}:" in text for name in (" 1", " 2", "s 3 and 4", " 5", " 6"))
     assert text.count("`fast`") == text.count(EXAMPLE) == 7
     assert "nan" not in text
+
+
+@pytest.mark.parametrize("backbone", ["fast", "custom"])
+def test_tensorrt_rtx_builds_an_engine(backbone, tmp_path):
+    trt, graph = pytest.importorskip("tensorrt_rtx"), DEMO / "model/fast-480x270.onnx"
+    if backbone == "custom":
+        network, graph = SingleNet(make_backbone(backbone, RANDOM), 4, (480, 270), (0, 0, 5, 7)), tmp_path / "g.onnx"
+        export(network, [Graph(file=graph.name, size=(480, 270))], tmp_path)
+    assert len(build_engine(trt, new_logger(trt), graph, precisions(trt)[0])) > graph.stat().st_size / 4
+    (tmp_path / "broken.onnx").write_bytes(graph.read_bytes().replace(b"Relu", b"Ruin"))
+    with pytest.raises(UserError, match=r"can't import broken\.onnx"):
+        build_engine(trt, new_logger(trt), tmp_path / "broken.onnx", "fp32")

@@ -14,7 +14,7 @@ from benchmarks.simulation import Hall
 from common.errors import UserError
 from common.manifest import load_manifest
 from common.site import load_site
-from edge_node.runtime import OnnxRuntime
+from edge_node.runtimes.onnx_runtime import OnnxRuntime
 from sigmatrack.replay import replay
 from sigmatrack.training import loop
 from sigmatrack.training.fast.lesson import VoteLesson
@@ -65,7 +65,7 @@ def test_the_model_tracks_each_kind_after_its_training_span(recording, model, tm
 
 def test_the_folder_carries_what_was_fitted_and_no_pickle(model):
     manifest = load_manifest(model)
-    assert {path.suffix for path in model.iterdir()} == {".json", ".onnx", ".safetensors"}
+    assert {path.suffix for path in model.iterdir()} == {".json", ".npz", ".onnx", ".safetensors"}
     assert [manifest.graphs[manifest.views[name].graph].size for name in "ab"] == [(192, 144), (256, 144)]
     assert manifest.views["a"].looks.low < manifest.views["a"].looks.high
     assert set(manifest.tracker.noise) == {"blue", "red"}

@@ -1,21 +1,13 @@
-"""Runtimes map arrays to arrays. They know nothing of cameras or of what the arrays mean."""
+"""A graph on one core of the CPU."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Protocol
 
 import onnxruntime
 
 from common.errors import UserError
 from common.observations import Array
-
-
-class Runtime(Protocol):
-    name: str
-
-    def run(self, image: Array) -> list[Array]:
-        """The graph's outputs for one uint8 input of shape (1, height, width, 3)."""
 
 
 class OnnxRuntime:

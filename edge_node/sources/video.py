@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, Generator, Iterator
 
 import cv2
 import numpy as np
@@ -14,6 +15,10 @@ from common.observations import Array
 from common.tables import read_table
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # a broken file gets our one line, not FFmpeg's many
+
+UNIX_TIME_S = 1e8  # earlier times count from a recording's start
+# Cameras are read side by side already, and more threads would hold frames back. JetPack 5's OpenCV has no such option.
+ONE_THREAD = [cv2.CAP_PROP_N_THREADS, 1] if hasattr(cv2, "CAP_PROP_N_THREADS") else []
 
 
 class FrameClock:
@@ -48,25 +53,43 @@ class FrameClock:
 
 
 class VideoFile:
-    def __init__(self, path: Path, fps: float | None = None) -> None:
-        self.path, self.clock = path, FrameClock(path, fps)
-        capture = self._open()
-        found, frame = capture.read()
-        if not found:
-            raise UserError(f"{path}: no frame can be decoded; check that it is a whole video file")
-        self.size_px = (frame.shape[1], frame.shape[0])
-        self.nominal_fps = fps or capture.get(cv2.CAP_PROP_FPS) or 25.0
+    """`delay_s` is taken off every frame's time, but not off `first_s`, from which --start and --end count."""
+
+    def __init__(self, path: Path, fps: float | None = None, delay_s: float = 0.0) -> None:
+        self.path, self.clock, self._delay_s = path, FrameClock(path, fps), delay_s
+        if not path.is_file():
+            raise UserError(f"{path}: no such file; mend the camera's source in the site file")
+        with contextlib.closing(self._decode()) as frames:
+            stamp_s, retrieve = next(frames, (0.0, None))
+            if retrieve is None or (image := retrieve()) is None:
+                raise UserError(f"{path}: no frame can be decoded; check that it is a whole video file")
+        self.size_px = (image.shape[1], image.shape[0])
+        count, claimed_fps = self._claims()
+        self.nominal_fps = fps or claimed_fps or 25.0
+        self.first_s = self.clock.first_s if self.clock.listed or fps or stamp_s < UNIX_TIME_S else stamp_s
         # By the container's claims, where no times file says better.
-        claimed_s = max(capture.get(cv2.CAP_PROP_FRAME_COUNT), 0) / self.nominal_fps or np.inf
-        self.last_s = max(self.clock.listed.values(), default=claimed_s)
+        self.last_s = max(
+            self.clock.listed.values(), default=self.first_s + (max(count, 0) / self.nominal_fps or np.inf)
+        )
 
     def _open(self) -> cv2.VideoCapture:
-        if not self.path.is_file():
-            raise UserError(f"{self.path}: no such file; mend the camera's source in the site file")
-        # One decoder thread: cameras are already read side by side.
-        capture = cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+        capture = cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG, ONE_THREAD)
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # the default differs between OpenCV releases
         return capture
+
+    def _claims(self) -> tuple[float, float]:
+        """The number of frames and their rate, as the container states them."""
+        capture = self._open()
+        return capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
+
+    def _decode(self) -> Generator[tuple[float, Callable[[], Array]], None, None]:
+        """Each frame's time by the container, and what makes its image."""
+        capture = self._open()
+        try:
+            while capture.grab():
+                yield round(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, 6), lambda: capture.retrieve()[1]
+        finally:
+            capture.release()
 
     def frames(self, start_s: float = -np.inf, end_s: float = np.inf) -> Iterator[tuple[float, Array]]:
         """(capture time, BGR image) for the frames from `start_s` to `end_s` inclusive."""
@@ -74,21 +97,17 @@ class VideoFile:
 
     def grabs(self, start_s: float, end_s: float) -> Iterator[tuple[float, Callable[[], Array]]]:
         """The same, but a frame's image is made only if its function is called before the next frame is taken."""
-        capture, number, previous_s, step_s = self._open(), 0, -np.inf, 1 / self.nominal_fps
-        try:
-            while capture.grab():
+        previous_s = -np.inf
+        with contextlib.closing(self._decode()) as frames:
+            for number, (stamp_s, retrieve) in enumerate(frames):
                 time_s = self.clock.time_s(number)
-                if time_s is None:
-                    time_s = round(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, 6)
-                    if time_s <= previous_s:  # OpenCV 4.5 gives 0 for a file's last frames
-                        time_s = previous_s + step_s
+                if time_s is None:  # OpenCV 4.5 gives 0 for a file's last frames
+                    time_s = stamp_s if stamp_s > previous_s else previous_s + 1 / self.nominal_fps
+                previous_s, time_s = time_s, time_s - self._delay_s
                 if time_s > end_s:
                     return
                 if time_s >= start_s:
-                    yield time_s, lambda: capture.retrieve()[1]
-                number, previous_s = number + 1, time_s
-        finally:
-            capture.release()
+                    yield time_s, retrieve
 
 
 def shrink(image: Array, size_px: tuple[int, int]) -> Array:

@@ -1,0 +1,71 @@
+"""Subcommands for a site's machines."""
+
+from pathlib import Path
+from typing import List, Optional
+
+import typer
+from typing_extensions import Annotated
+
+from common.errors import UserError
+from edge_node.cli import KeysOption, ModelOption, SiteArgument
+from sigmatrack.commands.shared import need_server_python
+
+CamerasOption = Annotated[Optional[List[str]], typer.Option("--camera", help="A camera; repeat it for several.")]
+
+
+def enroll(
+    site: SiteArgument,
+    cameras: CamerasOption = None,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Withdraw the key, from live connections too.")] = False,
+    keys: KeysOption = None,
+) -> None:
+    """Make keys for the cameras that have none, or new ones for those named."""
+    from common.keys import KeyFolder
+    from common.site import load_site
+
+    place = load_site(site)
+    folder = KeyFolder(place, keys)
+    if revoke:
+        if not cameras:
+            raise UserError("say whose key to revoke, with --camera NAME")
+        for name in cameras:
+            folder.revoke(name)
+            print(f"{name}: revoked")
+        return
+    for name in cameras or []:
+        place.camera(name)
+    for name in cameras or place.camera_names:
+        new = cameras or not folder.file(name, "pub").exists()
+        print(f"{name}: its node needs {folder.enroll(name)}" if new else f"{name}: enrolled already")
+
+
+def deploy(
+    site: SiteArgument,
+    host: Annotated[Optional[str], typer.Argument(metavar="[HOST]", help="As for ssh; else this machine.")] = None,
+    cameras: CamerasOption = None,
+    server: Annotated[Optional[str], typer.Option(help="Where its nodes send to.")] = None,
+    listen: Annotated[Optional[str], typer.Option(help="Run the server there, on this address.")] = None,
+    model: ModelOption = None,
+    keys: KeysOption = None,
+) -> None:
+    """Put the site file, keys and model on a machine, and start it: by default the server and every camera."""
+    need_server_python()
+    from common.keys import KeyFolder
+    from common.site import load_site
+    from sigmatrack.deployment import deploy
+
+    place = load_site(site)
+    deploy(place, host, place.model_folder(model), KeyFolder(place, keys), cameras or [], server, listen)
+
+
+def gather(
+    site: SiteArgument,
+    places: Annotated[List[str], typer.Argument(metavar="[HOST:]FOLDER...", help="What `edge record` wrote.")],
+    out: Annotated[Path, typer.Option(help="The recording to write.")],
+) -> None:
+    """Gather the nodes' videos into one recording."""
+    need_server_python()
+    from common.site import load_site
+    from sigmatrack.gathering import gather
+
+    gather(load_site(site), places, out)

@@ -1,0 +1,110 @@
+"""Subcommands that track."""
+
+from pathlib import Path
+from typing import Optional
+
+import typer
+from typing_extensions import Annotated
+
+from common.commands import DEFAULT_ENDPOINT
+from common.errors import UserError
+from edge_node.cli import KeysOption, ModelOption, SiteArgument
+from sigmatrack.commands.shared import (
+    EndOption,
+    PortOption,
+    RecordingArgument,
+    StartOption,
+    TrackerOption,
+    need_server_python,
+)
+
+DEMO = Path(__file__).parents[1] / "demo"
+DEMO_S = 24.0
+
+
+def demo(port: PortOption = None) -> None:
+    """Track six trucks in a bundled clip, with real nodes, a real server and the dashboard."""
+    need_server_python()
+    from sigmatrack.launcher import replay_live
+
+    replay_live(DEMO, None, port, end=DEMO_S, loop=True)
+
+
+def replay(
+    recording: RecordingArgument,
+    model: ModelOption = None,
+    out: Annotated[Optional[Path], typer.Option(help="The tracks file to write.")] = None,
+    rate: Annotated[float, typer.Option(help="Rows a second for each track.")] = 20.0,
+    start: StartOption = 0.0,
+    end: EndOption = None,
+    smooth: Annotated[bool, typer.Option("--smooth", help="Use later observations too.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Play in real time, with nodes and the dashboard.")] = False,
+    port: PortOption = None,
+    tracker: TrackerOption = None,
+) -> None:
+    """Run the whole pipeline on a recording."""
+    need_server_python()
+    if live and smooth:
+        raise UserError("--smooth needs the whole recording first; drop --live")
+    if live:
+        from sigmatrack.launcher import replay_live
+
+        replay_live(recording, model, port, start, end, out, rate, method=tracker)
+    elif out is None:
+        raise UserError("say where the tracks go: --out TRACKS.csv, or --live for the dashboard")
+    else:
+        from common.site import load_site
+        from sigmatrack.replay import replay
+
+        site = load_site(recording).with_method(tracker)
+        replay(site, site.model_folder(model), out, rate, start, end, smooth)
+
+
+def evaluate(
+    recording: Annotated[Path, typer.Argument(metavar="RECORDING", help="A folder with a truth.csv.")],
+    tracks: Annotated[Optional[Path], typer.Argument(metavar="[TRACKS.csv]", help="Else the pipeline runs.")] = None,
+    model: ModelOption = None,
+    start: StartOption = 0.0,
+    end: EndOption = None,
+    rate: Annotated[Optional[float], typer.Option(help="Instants a second: the file's, or 20.")] = None,
+    radius: Annotated[float, typer.Option(help="Metres within which a track matches the truth.")] = 1.0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    report: Annotated[Optional[Path], typer.Option(help="An HTML page with plots to write.")] = None,
+    tracker: TrackerOption = None,
+) -> None:
+    """Score tracks, or a model's tracker and each of its detectors, against the truth."""
+    need_server_python()
+    import json
+
+    from common.site import load_site
+    from sigmatrack.evaluation.evaluate import evaluate
+    from sigmatrack.evaluation.table import as_text
+
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--report {report} is not a page; name it like report.html")
+    evaluation = evaluate(load_site(recording).with_method(tracker), tracks, model, start, end, rate, radius)
+    print(json.dumps(evaluation.figures) if as_json else as_text(evaluation.figures))
+    if report:
+        from sigmatrack.evaluation.report import write_report
+
+        write_report(evaluation, report)
+
+
+def server(
+    site: SiteArgument,
+    model: ModelOption = None,
+    port: PortOption = None,
+    listen: Annotated[str, typer.Option(envvar="SIGMATRACK_LISTEN", help="Where nodes connect.")] = DEFAULT_ENDPOINT,
+    keys: KeysOption = None,
+    tracker: TrackerOption = None,
+) -> None:
+    """Fuse the nodes' observations, and serve the tracks and the dashboard."""
+    need_server_python()
+    from common.keys import KeyFolder
+    from common.site import load_site
+    from fusion_server.server import open_port, serve
+    from fusion_server.service import Service
+
+    place = load_site(site).with_method(tracker)
+    with open_port(port) as listener:
+        serve(Service(place, place.model_folder(model), listen, keys=KeyFolder(place, keys)), listener)

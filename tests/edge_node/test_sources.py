@@ -1,0 +1,191 @@
+"""Live cameras: the ZED's SDK and Video4Linux as stand-ins, the reading thread, and a stream's clock."""
+
+import contextlib
+import sys
+import threading
+import time
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from common.errors import UserError
+from edge_node.sources import live, rtsp, zed_uvc
+from edge_node.sources.capture import SourceError
+from edge_node.sources.live import LiveSource
+from edge_node.sources.opening import capture_opener, open_video
+from edge_node.sources.stream_clock import StreamClock
+from tests.cameras import site_with
+from tests.fakes import zed
+
+FACTORY_FILE = """[LEFT_CAM_HD] \r
+fx=536.5 \r\nfy=536\ncx=626\ncy=358\nk1=-0.06\nk2=0.03\np1=0\np2=0\n
+[LEFT_DISTO]\nk1=1\nk2=2\nk3=3\nk4=4\nk5=5\nk6=6\np1=0.1\np2=0.2"""
+
+
+def zed_site(folder=None, **more):
+    return site_with(folder=folder, **{"source": "zed://", "size": (1280, 720), **more})
+
+
+@pytest.fixture(params=[4, 5])
+def sl(request, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyzed.sl", zed.fake_sdk(request.param))
+    return sys.modules["pyzed.sl"]
+
+
+def test_the_sdk_gives_frames_of_their_own_at_their_capture_time(sl):
+    sl.grabs = [
+        "SUCCESS",
+        "CAMERA_REBOOTING",
+        "CORRUPTED_FRAME",
+        *{"CONFIGURATION_FALLBACK"} & set(sl.ERROR_CODE.__members__),
+    ]
+    with contextlib.closing(capture_opener(zed_site(source="zed://123", fps=30), "c")()) as capture:
+        before = time.monotonic()
+        (time_s, first), (_, second) = capture.read(), capture.read()
+        assert before < time_s + zed.AGE_S + 2.5 / 30 + 1e-3 < time.monotonic()
+    assert (first.shape, first[0, 0].tolist(), second[0, 0].tolist()) == ((720, 1280, 3), [1, 200, 7], [2, 200, 7])
+    assert (sl.cameras[0].init._serial, sl.cameras[0].is_open, capture.lens.matrix[0][0]) == (123, False, 525)
+
+
+def test_a_calibration_for_raw_frames_gets_raw_frames_from_the_sdk_too(sl):
+    capture = capture_opener(zed_site(rectified=False), "c")()
+    assert (capture.read()[1][0, 0, 1], capture.lens.distortion[0]) == (0, -0.06)
+
+
+def test_an_unplugged_zed_is_opened_again(sl, caplog):
+    sl.grabs, sl.opening = ["SUCCESS", "CAMERA_NOT_DETECTED"], ["SUCCESS", "LOW_USB_BANDWIDTH"]
+    with contextlib.closing(LiveSource("c", capture_opener(zed_site(), "c"), depth=5)) as source:
+        assert [source.next(20)[1][0, 0, 0] for _ in range(3)] == [1, 1, 2]
+        assert (source.trouble, source.counters["reopened"]) == (None, 1)
+    assert "use a USB 3 port" in caplog.text
+    assert not any(camera.is_open for camera in sl.cameras)
+
+
+def test_an_svo_file_gives_every_frame_at_its_time(sl, tmp_path):
+    (tmp_path / "a.svo2").touch()
+    video = open_video(zed_site(tmp_path, source="a.svo2"), "c")
+    frames = {image[0, 0, 0]: time_s - zed.SVO_START_S for time_s, image in video.frames()}
+    assert frames == pytest.approx({number + 1: number / 15 for number in range(6)}, abs=1e-5)
+    assert video.first_s == pytest.approx(zed.SVO_START_S, abs=1e-5)
+    assert not any(camera.is_open for camera in sl.cameras)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"size": (640, 360)}, "no mode of that size"), ({"fps": 25}, "25 fps")]
+)
+def test_a_mode_that_a_zed_lacks_ends_the_node(sl, change, message):
+    source = LiveSource("c", capture_opener(zed_site(**change), "c"))
+    with pytest.raises(UserError, match=message):
+        [source.next(0.05) for _ in range(200)]
+
+
+@pytest.fixture
+def usb(monkeypatch, tmp_path):
+    """One ZED among other Video4Linux devices, whose `widest` mode can be lowered."""
+
+    class Device:
+        widest = 4416
+
+        def __init__(self, path, backend):
+            assert (path, backend) == ("/dev/video2", cv2.CAP_V4L2)
+            self.settings, self.isOpened, self.release = {}, lambda: True, lambda: None
+            self.set, self.get = self.settings.__setitem__, lambda _: 1000 * (time.monotonic() - 0.5)
+
+        def read(self):
+            assert self.settings[cv2.CAP_PROP_FOURCC] == cv2.VideoWriter.fourcc(*"YUYV")
+            width = min(self.settings[cv2.CAP_PROP_FRAME_WIDTH], self.widest)
+            return True, np.repeat(np.uint8([1, 2]), width // 2)[None, :, None] * np.ones((720, 1, 3), np.uint8)
+
+    for number, (vendor, index) in enumerate([("046d", 0), ("046d", 1), ("2b03", 0), ("2b03", 1)]):
+        (tmp_path / f"video{number}/device").mkdir(parents=True)
+        (tmp_path / f"video{number}/idVendor").write_text(f"{vendor}\n")
+        (tmp_path / f"video{number}/index").write_text(f"{index}\n")
+    (tmp_path / "SN7.conf").write_text(FACTORY_FILE)
+    monkeypatch.setattr(zed_uvc, "DEVICES", tmp_path)
+    monkeypatch.setattr(cv2, "VideoCapture", Device)
+    return Device
+
+
+def test_without_the_sdk_the_left_half_comes_with_the_factory_lens(usb, tmp_path):
+    capture = capture_opener(zed_site(tmp_path, rectified=False), "c")()
+    time_s, image = capture.read()
+    assert (image.shape, image.max()) == ((720, 1280, 3), 1)
+    assert 0.5 <= time.monotonic() - time_s < 1.9
+    assert (capture.lens.matrix[0], capture.lens.distortion) == ((536.5, 0, 626), (1, 2, 0.1, 0.2, 3, 4, 5, 6))
+    usb.widest = 1344
+    with pytest.raises(SourceError, match="USB 3"):
+        capture.read()
+
+
+@pytest.mark.parametrize("rectified", [None, True])
+def test_raw_frames_never_meet_a_calibration_that_may_be_for_rectified_ones(rectified):
+    with pytest.raises(UserError, match="only raw frames"):
+        capture_opener(zed_site(rectified=rectified), "c")
+
+
+class Counting:
+    """A camera whose frames are their numbers, and which hangs after `hangs_at` of them."""
+
+    def __init__(self, hangs_at):
+        self.number, self.hangs_at, self.hanging, self.close = 0, hangs_at, threading.Event(), lambda: None
+
+    def read(self):
+        if self.number == self.hangs_at:
+            self.hanging.set()
+            threading.Event().wait()
+        self.number += 1
+        return time.monotonic(), self.number
+
+
+def test_a_slow_reader_gets_the_newest_frame_and_a_hung_driver_blocks_neither_reopening_nor_closing(monkeypatch):
+    monkeypatch.setattr(live, "STALL_S", 0.3)
+    monkeypatch.setattr(live, "CLOSE_S", 0.01)
+    cameras = [Counting(10), Counting(1), Counting(0)]
+    source = LiveSource("c", iter(cameras).__next__)
+    assert cameras[0].hanging.wait(20)
+    assert (source.next(0)[1], source.counters["skipped"]) == (10, 9)
+    assert next(filter(None, (source.next(0.05) for _ in range(400))))[1] == 1
+    with pytest.raises(UserError, match="hangs in its driver"):
+        [source.next(0.05) for _ in range(400)]
+    source.close()
+
+
+@given(st.sampled_from([21, 25, 28]), st.integers(0, 30), st.integers(0, 1000))
+def test_a_streams_frames_get_their_true_spacing_whatever_its_stamps_claim(true_fps, burst, seed):
+    true = np.arange(400) / true_fps
+    arrived = np.maximum.accumulate(np.maximum(true + np.random.default_rng(seed).exponential(0.004, 400), true[burst]))
+    arrived[200:210] = arrived[210]  # the network holds some back
+    clock = StreamClock()
+    captured = np.array([clock.captured_s(number / 25, time_s) for number, time_s in enumerate(arrived)])
+    assert np.diff(captured).min() > 0
+    errors = np.abs(captured - true)
+    assert np.percentile(errors[120:], 90) < 0.02
+    assert true_fps != 25 or errors[120:].max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("rtsp://admin:se@cret@10.0.0.5:554/live?password=secret", "10.0.0.5:554"),
+        ("rtsp://admin:se/cret@cam.lan/user=admin_password=secret", "cam.lan"),
+        ("rtsp://cam.lan/live?password=se@cret", "its address"),
+    ],
+)
+def test_only_a_streams_host_is_ever_shown(source, shown):
+    assert rtsp.host_of(source) == shown
+
+
+def test_a_password_from_the_environment_stays_one_value_in_the_address_and_the_pipeline(monkeypatch, tmp_path):
+    with pytest.raises(UserError, match=r"needs \$\{CAMERA_PASSWORD\}"):
+        rtsp.with_secrets("rtsp://a:${CAMERA_PASSWORD}@127.0.0.1/x")
+    monkeypatch.setenv("CAMERA_PASSWORD", 'p@ss" ! filesink')
+    address = rtsp.with_secrets('rtsp://a:${CAMERA_PASSWORD}@127.0.0.1/x" ! y')
+    assert rtsp.jetson_pipelines(address) == []
+    monkeypatch.setattr(rtsp, "TEGRA_RELEASE", tmp_path)
+    monkeypatch.setattr(cv2, "getBuildInformation", lambda: "    GStreamer:     YES (1.16.2)")
+    elements = [part.split()[0] for part in rtsp.jetson_pipelines(address)[0].split("!")]
+    assert elements[:5] == ["rtspsrc", "rtph264depay", "h264parse", "nvv4l2decoder", "nvvidconv"]
+    assert "a:p%40ss%22%20%21%20filesink@127" in address

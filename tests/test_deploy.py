@@ -1,0 +1,125 @@
+"""The units, the installer and `sigmatrack deploy`, under another root with stand-ins for the system's commands."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tomli
+
+from common.site import load_site
+from sigmatrack.commands.tracking import DEMO
+from tests.recordings import sigmatrack
+
+DEPLOY = Path(__file__).parents[1] / "deploy"
+UNITS = sorted([*DEPLOY.glob("*.service"), *DEPLOY.glob("*.target")])
+SYSTEMD_245 = """
+    After CacheDirectory CapabilityBoundingSet Description Environment EnvironmentFile ExecStart Group LockPersonality
+    NoNewPrivileges PartOf PrivateDevices PrivateTmp ProtectClock ProtectControlGroups ProtectHome ProtectHostname
+    ProtectKernelLogs ProtectKernelModules ProtectKernelTunables ProtectSystem ReadWritePaths Restart RestartSec
+    RestrictAddressFamilies RestrictNamespaces RestrictRealtime RestrictSUIDSGID StartLimitIntervalSec StateDirectory
+    SupplementaryGroups SystemCallArchitectures SystemCallFilter TimeoutStartSec TimeoutStopSec Type UMask User WantedBy
+    WatchdogSec
+"""
+
+
+@pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.name)
+def test_systemd_245_knows_each_key_and_a_node_keeps_its_devices(unit):
+    keys = set(re.findall(r"^(\w+)=", unit.read_text(), re.M))
+    assert keys <= set(SYSTEMD_245.split())
+    assert "node" not in unit.name or not keys & {"PrivateDevices", "ProtectClock"}
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+def test_systemd_verifies_the_units(tmp_path):
+    for unit in UNITS:
+        text = unit.read_text().replace("/opt/sigmatrack/bin", str(Path(sys.executable).parent))
+        (tmp_path / unit.name.replace("@", "@n1")).write_text(text)
+    command = ["systemd-analyze", "verify", "--recursive-errors=no", *tmp_path.iterdir()]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_the_requirements_are_the_projects_but_for_opencv():
+    wanted = tomli.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]["dependencies"]
+    node, server = ((DEPLOY / f"requirements-{role}.txt").read_text().splitlines()[1:] for role in ("node", "server"))
+    assert node == [each for each in wanted if ";" not in each and "opencv" not in each]
+    assert server == [each.partition(";")[0] for each in wanted if ";" in each]
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """A root whose system commands only note their calls in the file `calls`."""
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "etc").mkdir()
+    scripts = dict.fromkeys(
+        ("apt-get", "useradd", "usermod", "systemctl", "chown"), 'echo "${0##*/} $*" >> "$DESTDIR/calls"'
+    )
+    scripts["ssh"] = 'sh -c "${!#}"'
+    scripts["sudo"] = f'shift; exec "{DEPLOY}/activate.sh" "$@"'
+    for name, script in scripts.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    monkeypatch.setenv("DESTDIR", str(tmp_path))
+    return tmp_path
+
+
+def test_one_command_sets_up_a_node_or_a_whole_box(machine):
+    (machine / "site").mkdir()
+    site = machine / "site/site.toml"
+    site.write_text(re.sub(r'"(n\d)\.mp4"', r'"rtsp://a:\1-password@127.0.0.1/"', (DEMO / "site.toml").read_text()))
+    model, config = ("--model", DEMO / "model"), machine / "etc/sigmatrack"
+    node = "deploy", site, "jetson", "--camera", "n2", "--server", "tcp://192.0.2.1:5570", *model
+    assert "needs the key" in sigmatrack(*node).stderr
+    sigmatrack("enroll", site)
+    assert sigmatrack(*node).returncode == 0
+    assert [(path.name, path.stat().st_mode & 0o777) for path in (config / "keys").iterdir()] == [("n2.secret", 0o600)]
+    assert re.findall(r"n\d-password", (config / "site.toml").read_text()) == ["n2-password"]
+    assert (load_site(config).model_folder() / "manifest.json").exists()
+    assert "SIGMATRACK_SERVER=tcp://192.0.2.1:5570\n" in (config / "environment").read_text()
+
+    assert sigmatrack("deploy", site, *model).returncode == 0
+    calls = (machine / "calls").read_text()
+    assert "systemctl disable --now sigmatrack-node@n2.service\n" in calls
+    assert "enable sigmatrack.target sigmatrack-server.service sigmatrack-node@n1.service sigmatrack-node@n2" in calls
+    assert len(list((config / "keys").iterdir())) == 9
+
+
+def test_on_a_jetson_the_installer_builds_pycuda_once_and_brings_no_opencv(machine):
+    (machine / "etc/nv_tegra_release").touch()
+    (machine / "bin/python").write_text(
+        """#!/bin/bash
+        echo "python $*" >> "$DESTDIR/calls"
+        case "$*" in
+          "-m venv"*) mkdir -p "${!#}/bin"; cp "$0" "${!#}/bin/python" ;;
+          *"install pycuda"*) [[ $PATH == /usr/local/cuda/bin:* ]] && touch "$DESTDIR/pycuda" ;;
+          *"import pycuda"*) test -e "$DESTDIR/pycuda" ;;
+          *"import pyzed"*) false ;;
+        esac"""
+    )
+    (machine / "bin/python").chmod(0o755)
+    for _ in range(2):
+        output = subprocess.check_output(
+            [DEPLOY / "install.sh", "node"], env={**os.environ, "PYTHON": "python"}, text=True
+        )
+    calls = (machine / "calls").read_text()
+    assert "there is no pyzed" in output
+    assert (calls.count("install pycuda"), calls.count("venv --system-site-packages")) == (1, 2)
+    assert not re.search("opencv|torch|requirements-server|install pyzed", calls.replace(str(machine), ""))
+    assert {path.name for path in (machine / "etc/systemd/system").iterdir()} == {
+        "sigmatrack.target",
+        "sigmatrack-node@.service",
+    }
+
+
+@pytest.mark.slow
+def test_the_installer_makes_a_node_that_works_without_server_packages(machine):
+    subprocess.run([DEPLOY / "install.sh", "node"], env={**os.environ, "PYTHON": sys.executable}, check=True)
+    assert not [name for name in ("torch", "numba", "fastapi") if list(machine.glob(f"opt/*/lib/*/*/{name}"))]
+    command = [machine / "opt/sigmatrack/bin/sigmatrack", "edge", "snapshot", DEMO, "--camera", "n1"]
+    subprocess.run([*command, "--out", machine / "n1.png"], check=True)
+    assert (machine / "n1.png").exists()
