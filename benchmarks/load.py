@@ -27,7 +27,7 @@ import tomli_w
 import zmq
 from websockets.sync.client import connect
 
-from benchmarks.processes import Served
+from benchmarks.processes import Served, usage
 from benchmarks.simulation import Hall
 from common import wire
 from common.observations import pack_objects
@@ -129,9 +129,9 @@ def run(case: str, seconds: float) -> str:
             )
             watcher.start()
             time.sleep(2)
-            before = _usage(server.process.pid)
+            before = usage(server.process.pid)
             shift_s, sent = _send(hall, server.endpoint, schedule)
-            (busy_s, memory_mb), elapsed_s = _usage(server.process.pid), time.monotonic() - sent[0]
+            (busy_s, memory_mb), elapsed_s = usage(server.process.pid), time.monotonic() - sent[0]
             time.sleep(0.6)
             nodes = server.get("nodes")["nodes"]
             ours.send("stop")
@@ -154,13 +154,6 @@ def run(case: str, seconds: float) -> str:
         f"{server.start_up_s:.1f} s",
     ]
     return f"| {case} | {' | '.join(cells)} |"
-
-
-def _usage(pid: int) -> tuple[float, float]:
-    """A process's CPU seconds, and its peak resident megabytes."""
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    peak_kb = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak_kb) / 1024
 
 
 CORES = sorted(os.sched_getaffinity(0))

@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import itertools
-import multiprocessing
 import os
 import statistics
 import subprocess
@@ -20,7 +19,7 @@ from pathlib import Path
 import cv2
 import tomlkit
 
-from benchmarks.processes import SIGMATRACK, Served, cpu_s, peak_mb
+from benchmarks.processes import SIGMATRACK, Served, usage
 from benchmarks.relay import Relay
 from benchmarks.streams import PASSWORD, RtspCamera, free_port
 from common.site import load_site
@@ -49,6 +48,10 @@ def latencies_ms(recording: Path, camera: str, models: list[Path], endpoint: str
     return [1000 * statistics.median(each) for each in times]
 
 
+def _row(case: str, result: str) -> None:
+    print(f"| {case} | {result} |", flush=True)
+
+
 def _until(condition: Callable[[], object]) -> float:
     started_s = time.monotonic()
     while not condition():
@@ -75,13 +78,17 @@ def _one_camera_site(folder: Path, recording: Path, camera: str, model: Path, so
 
 def _encoded(recording: Path, camera: str, out: Path, *options: str) -> Path:
     source = load_site(recording).path(load_site(recording).camera(camera).source)
-    subprocess.run(["ffmpeg", "-y", "-v", "error", "-i", source, *options, "-preset", "veryfast", "-bf", "0", out], check=True)
+    subprocess.run(
+        ["ffmpeg", "-y", "-v", "error", "-i", source, *options, "-preset", "veryfast", "-bf", "0", out], check=True
+    )
     return out
 
 
 def on_a_stream(folder: Path, recording: Path, camera: str, model: Path) -> None:
     scaled = "scale={}:{},noise=alls=4:allf=t".format(*FULL_HD)
-    stream = RtspCamera(folder, _encoded(recording, camera, folder / "hd.mp4", "-t", "10", "-vf", scaled, "-b:v", "4M", "-g", "15"))
+    stream = RtspCamera(
+        folder, _encoded(recording, camera, folder / "hd.mp4", "-t", "10", "-vf", scaled, "-b:v", "4M", "-g", "15")
+    )
     site, endpoint = _one_camera_site(folder, recording, camera, model, stream.source), f"tcp://127.0.0.1:{free_port()}"
     with stream, contextlib.ExitStack() as stack:
         relay = stack.enter_context(contextlib.closing(Relay(endpoint)))
@@ -89,24 +96,30 @@ def on_a_stream(folder: Path, recording: Path, camera: str, model: Path) -> None
         for event in ("The node starts before the server", "The server is killed and restarted"):
             time.sleep(4)
             server = stack.enter_context(Served("server", site, "--listen", endpoint))
-            print(f"| {event} | tracks after {_until(lambda s=server: s.get('tracks')['tracks']):.2f} s |", flush=True)
+            _row(f"{event}", f"tracks after {_until(lambda s=server: s.get('tracks')['tracks']):.2f} s")
             server.process.kill()
         server.process.wait()
         server = stack.enter_context(Served("server", site, "--listen", endpoint))
         _until(lambda: server.get("tracks")["tracks"])
-        before_s = cpu_s(node)
+        before_s = usage(node.pid)[0]
         time.sleep(10)
-        print(f"| 1080p H.264 at 15 fps and 4 Mbit/s | {(cpu_s(node) - before_s) / 10:.2f} cores, {peak_mb(node):.0f} MB |")
+        _row(
+            "1080p H.264 at 15 fps and 4 Mbit/s",
+            f"{(usage(node.pid)[0] - before_s) / 10:.2f} cores, {usage(node.pid)[1]:.0f} MB",
+        )
         relay.dead = True
         time.sleep(30)
         relay.dead = False
-        print(f"| The link is silent for 30 s | tracks after {_until(lambda: server.get('tracks')['tracks']):.2f} s |")
+        _row("The link is silent for 30 s", f"tracks after {_until(lambda: server.get('tracks')['tracks']):.2f} s")
         time.sleep(3)
-        print(f"| After that | {server.get('nodes')['nodes'][0]['lost']} frames counted as lost, {peak_mb(node):.0f} MB |")
+        _row(
+            "After that",
+            f"{server.get('nodes')['nodes'][0]['lost']} frames counted as lost, {usage(node.pid)[1]:.0f} MB",
+        )
         node.kill()
         _until(lambda: not server.get("tracks")["tracks"])
         stack.enter_context(_node(site, camera, endpoint))
-        print(f"| The node is killed and restarted | tracks after {_until(lambda: server.get('tracks')['tracks']):.2f} s |")
+        _row("The node is killed and restarted", f"tracks after {_until(lambda: server.get('tracks')['tracks']):.2f} s")
 
 
 def on_a_file(folder: Path, recording: Path, camera: str, model: Path, frames: int) -> None:
@@ -116,11 +129,11 @@ def on_a_file(folder: Path, recording: Path, camera: str, model: Path, frames: i
     with Served("server", site, "--listen", "tcp://127.0.0.1:*") as server:
         command = [*SIGMATRACK, "edge", "run", site, "--camera", camera, "--server", server.endpoint]
         with subprocess.Popen([*command, "--loop", "--span", "0", "5"], stderr=subprocess.DEVNULL) as node:
-            print(f"| Start-up | {_until(lambda: server.get('tracks')['frames']):.2f} s to the first frame at the server |")
+            _row("Start-up", f"{_until(lambda: server.get('tracks')['frames']):.2f} s to the first frame at the server")
             for count in (frames // 10, frames):
                 while server.get("nodes")["nodes"][0]["counters"].get("frames", 0) < count:
                     time.sleep(1)
-                print(f"| After {count:,} frames | {peak_mb(node):.0f} MB at most |", flush=True)
+                _row(f"After {count:,} frames", f"{usage(node.pid)[1]:.0f} MB at most")
             node.kill()
 
 
@@ -136,7 +149,7 @@ def main() -> None:
     with Served("server", options.recording, "--listen", "tcp://127.0.0.1:*") as server:
         times = latencies_ms(options.recording, camera, options.models, server.endpoint)
     for model, ms in zip(options.models, times, strict=True):
-        print(f"| A 1080p frame to a message, `{model.name}` | {ms:.2f} ms ({ms / times[0]:.1f} x) |", flush=True)
+        _row(f"A 1080p frame to a message, `{model.name}`", f"{ms:.2f} ms ({ms / times[0]:.1f} x)")
     with tempfile.TemporaryDirectory() as folder:
         on_a_stream(Path(folder), options.recording, camera, options.models[0])
         on_a_file(Path(folder), options.recording, camera, options.models[0], options.frames)

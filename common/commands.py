@@ -35,8 +35,11 @@ def _interrupt(*_: Any) -> None:
     raise KeyboardInterrupt
 
 
-def run_app(app: typer.Typer) -> None:
-    """Run a command line. SIGTERM stops it as Ctrl-C does, and a fault that the user can mend is one line."""
+def run_app(app: typer.Typer, obj: object = None) -> None:
+    """Run a command line, with `obj` in its context.
+
+    SIGTERM stops it as Ctrl-C does, and a fault that the user can mend is one line.
+    """
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # its messages can quote an address with its password
     logging.basicConfig(format="%(message)s")
     for package in ("edge_node", "fusion_server", "sigmatrack"):
@@ -44,7 +47,7 @@ def run_app(app: typer.Typer) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)
     try:
-        app()
+        app(obj=obj)
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

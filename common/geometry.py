@@ -91,16 +91,17 @@ class Camera:
         """World directions (..., 3) through pixels (..., 2), scaled to one metre of depth."""
         return self.rays(pixels) @ self.camera_from_world[:2] + self.camera_from_world[2]
 
-    def to_floor(self, pixels: Array) -> Array:
-        """Floor points (..., 2) seen at pixels (..., 2); NaN at and above the horizon."""
+    def to_floor(self, pixels: Array, height_m: float = 0.0) -> Array:
+        """Floor points (..., 2) under what is seen at pixels (..., 2) at that height; NaN beyond the horizon."""
         direction = self.directions(pixels)
-        descent = np.where(direction[..., 2:] < -1e-4, -direction[..., 2:], np.nan)
-        return self.centre_m[:2] + direction[..., :2] * (self.centre_m[2] / descent)
+        rise_m = height_m - self.centre_m[2]
+        rise = np.where(direction[..., 2:] * np.sign(rise_m) > 1e-4, direction[..., 2:], np.nan)
+        return self.centre_m[:2] + direction[..., :2] * (rise_m / rise)
 
-    def gaussians_to_floor(self, pixels: Array, covariances_px2: Array) -> tuple[Array, Array]:
+    def gaussians_to_floor(self, pixels: Array, covariances_px2: Array, height_m: float = 0.0) -> tuple[Array, Array]:
         """Push means (n, 2) and covariances (n, 2, 2) from the picture to the floor, to first order."""
         step = 0.05
-        floor = self.to_floor(pixels[:, None] + np.array([[0, 0], [step, 0], [0, step]]))
+        floor = self.to_floor(pixels[:, None] + np.array([[0, 0], [step, 0], [0, step]]), height_m)
         jacobian_t = (floor[:, 1:] - floor[:, :1]) / step
         return floor[:, 0], jacobian_t.transpose(0, 2, 1) @ covariances_px2 @ jacobian_t
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import Dict, List, Literal, Optional, Tuple
 
@@ -61,12 +62,14 @@ class TrainingSpan(Schema):
 
 class Manifest(Schema):
     format_version: int = FORMAT_VERSION
-    kind: Literal["fast", "single-object"]  # which decoder reads the graphs
+    kind: Literal["fast", "single-object", "boxes"]  # which adapter reads the graphs
     backbone: str = "fast"
     objects: List[str] = Field(min_length=1)  # in the order of the graph's presence channels
     graphs: List[Graph] = Field(min_length=1)
     network: Dict[str, float] = Field(default_factory=dict)  # fast: what rebuilds the network around the weights
-    least_score: float = Field(default=0.0, ge=0, le=1)  # fast: a detection below it is not sent
+    least_score: float = Field(default=0.0, ge=0, le=1)  # a detection below it is not sent
+    layout: Optional[Literal["rows", "columns", "objectness", "corners"]] = None  # boxes: of the graph's output
+    max_fps: Optional[PositiveFloat] = None  # a file's frames are thinned to this
     bounds: Optional[Tuple[float, float, float, float]] = None  # single-object: what the head is scaled to
     views: Dict[str, View] = Field(default_factory=dict)
     tracker: TrackerSettings = TrackerSettings()
@@ -107,8 +110,17 @@ def model_hash(folder: Path) -> str:
     return digest.hexdigest()[:12]
 
 
+def hub_name(site: Site, override: Path | None) -> str | None:
+    """The model's name, if it is that of a DETR on the hub and not a path."""
+    name, path = str(override or site.model), site.model_folder(override)
+    return (
+        name if path and re.fullmatch(r"\w[\w-]*/[\w.-]*detr[\w.-]*", name, re.I) and not path.parent.exists() else None
+    )
+
+
 def tracker_settings(site: Site, model: str | os.PathLike[str] | None = None) -> TrackerSettings:
     """The site file's `[tracker]` keys, over the settings fitted with `model` or the site's own, over the defaults."""
-    folder = site.model_folder(Path(model) if model else None)
-    fitted = load_manifest(folder).tracker if folder else TrackerSettings()
+    folder = site.model_folder(override := Path(model) if model else None)
+    general = folder is None or hub_name(site, override) or folder.suffix.lower() == ".onnx"  # nothing was fitted
+    fitted = load_manifest(folder).tracker if folder and not general else TrackerSettings()
     return fitted.model_copy(update={key: getattr(site.tracker, key) for key in site.tracker.model_fields_set})

@@ -15,6 +15,7 @@ from common.settings import TrackerSettings
 
 MAX_CAMERAS = 10_000
 MAX_KINDS = 64
+MAX_POINTS = 500
 MAX_NAME_LENGTH = 64
 MAX_COORDINATE_M = 100_000.0  # float32 on the wire still resolves 8 mm here
 
@@ -72,6 +73,8 @@ class CameraConfig(Schema):
     distortion: Tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)
     rotation: Optional[Vector] = None
     translation: Optional[Vector] = None
+    estimated_lens: bool = False  # from floor points, so calibrating again may change it
+    points: List[Tuple[float, float, float, float]] = Field(default_factory=list, max_length=MAX_POINTS)  # u, v, x, y
 
     @property
     def calibrated(self) -> bool:
@@ -90,6 +93,8 @@ class CameraConfig(Schema):
             for key in ("size", "matrix", "rotation", "translation"):
                 if getattr(self, key) is None:
                     raise ValueError(f"the calibration lacks {key!r}; add {EXAMPLES[key]}")
+        if self.matrix and not self.size:
+            raise ValueError(f"'matrix' needs the size that it is for; add {EXAMPLES['size']}")
         if self.matrix and (min(self.matrix[0][0], self.matrix[1][1]) <= 0 or self.matrix[2] != (0, 0, 1)):
             raise ValueError(f"'matrix' is no camera matrix (transposed?); write {EXAMPLES['matrix']}")
         return self
@@ -107,6 +112,8 @@ class Site(Schema):
     name: str = "site"
     bounds: Tuple[float, float, float, float]
     model: Optional[str] = None
+    max_fps: Optional[PositiveFloat] = None  # of a video file, for the detector
+    plan: Optional[str] = None  # a picture that covers the bounds
     objects: Dict[str, ObjectKind] = Field(min_length=1, max_length=MAX_KINDS)
     cameras: Dict[str, CameraConfig] = Field(min_length=1, max_length=MAX_CAMERAS)
     zones: Dict[str, Zone] = Field(default_factory=dict)
@@ -155,23 +162,17 @@ class Site(Schema):
         config = self.camera(name).model_copy(update=calibration.model_dump(include=set(CALIBRATION_KEYS)))
         return self.model_copy(update={"cameras": {**self.cameras, name: config}})
 
-    def with_method(self, method: str | None) -> Site:
-        """This site with the tracker that a command's --tracker names, if it does."""
-        if method not in (None, "default", "plain"):
-            raise UserError(f"there is no tracker {method!r}; use default or plain")
-        return (
-            self.model_copy(update={"tracker": self.tracker.model_copy(update={"method": method})}) if method else self
-        )
-
     def model_folder(self, override: Path | None = None) -> Path | None:
         return override or (self.path(self.model) if self.model else None)
 
 
+def site_file(path: Path) -> Path:
+    return path / "site.toml" if path.is_dir() else path
+
+
 def load_site(path: str | os.PathLike[str]) -> Site:
     """Read a site file, or the `site.toml` in a recording's folder."""
-    path = Path(path)
-    if path.is_dir():
-        path /= "site.toml"
+    path = site_file(Path(path))
     try:
         table = tomli.loads(read_text(path, limit_bytes=16 << 20))
     except (tomli.TOMLDecodeError, RecursionError) as error:

@@ -52,8 +52,8 @@ class Table:
             self.require(np.isfinite(values), f"{name} must be a finite number")
         return values
 
-    def times(self) -> Array:
-        times = self.numbers("time")
+    def times(self, name: str = "time") -> Array:
+        times = self.numbers(name)
         self.require(np.abs(times) < MAX_TIME_S, "time is too large for seconds; convert it from ms, us or ns")
         return times
 
@@ -89,6 +89,14 @@ def _top(text: str) -> str:
 
 def _name(cell: str) -> str:
     return cell.strip().lower().replace(" ", "_").replace("-", "_")
+
+
+def read_grid(path: Path) -> tuple[list[tuple[int, list[str]]], str]:
+    """The rows of a file with a header of its own design, with their line numbers, and the separator."""
+    text = read_text(path, MAX_BYTES)
+    last = text[-100_000:].strip().rpartition("\n")[2]  # data, where no name or title can mislead
+    separator = next((each for each in ";\t|" if each in last), " " if re.search(r"\d +-?\d", last) else ",")
+    return list(_rows(path, text, separator)), separator
 
 
 def read_table(path: Path, required: Sequence[str]) -> Table:

@@ -18,7 +18,7 @@ from common.errors import UserError
 app = new_app("Run, check and record one camera's node.")
 
 SiteArgument = Annotated[Path, typer.Argument(metavar="SITE", help="The site file.")]
-ModelOption = Annotated[Optional[Path], typer.Option(help="A model folder, in place of the site file's.")]
+ModelOption = Annotated[Optional[Path], typer.Option(help="A model folder, a YOLO .onnx or a DETR's hub name.")]
 KeysOption = Annotated[Optional[Path], typer.Option(help="The folder of keys, if not `keys` beside the site file.")]
 CameraOption = Annotated[str, typer.Option(help="The camera's name in the site file.")]
 ServerOption = Annotated[str, typer.Option(envvar="SIGMATRACK_SERVER", help="The server's --listen address.")]
@@ -40,6 +40,7 @@ def _one_core() -> None:
 
 @app.command()
 def run(
+    context: typer.Context,
     site: SiteArgument,
     camera: CameraOption,
     server: ServerOption = DEFAULT_ENDPOINT,
@@ -48,27 +49,32 @@ def run(
     runtime: RuntimeOption = None,
     span: Annotated[Tuple[float, float], typer.Option(hidden=True)] = (-math.inf, math.inf),
     loop: Annotated[bool, typer.Option(hidden=True)] = False,
+    fps: Annotated[Optional[float], typer.Option(hidden=True)] = None,
     launched: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Turn one camera's frames into observations, and send them to the server."""
     _one_core()
     from common.keys import KeyFolder
     from common.site import load_site
+    from edge_node.models import find_model
     from edge_node.node import Node
     from edge_node.pacing import Playback
 
     if launched:
         logging.getLogger("edge_node").setLevel(logging.WARNING)
         threading.Thread(target=_stop_with_launcher, daemon=True).start()
-    place = load_site(site)
+    place = load_site(site).model_copy(update={"max_fps": fps} if fps else {})
     place.camera(camera)
     key = None if launched else KeyFolder(place, keys).node_key(camera, server)
     with contextlib.suppress(KeyboardInterrupt):
-        Node(place, camera, place.model_folder(model), server, None, key, runtime).run(Playback(*span, loop))
+        Node(place, camera, find_model(place, model, context.obj), server, None, key, runtime).run(
+            Playback(*span, loop)
+        )
 
 
 @app.command()
 def doctor(
+    context: typer.Context,
     site: SiteArgument,
     camera: CameraOption,
     server: ServerOption = DEFAULT_ENDPOINT,
@@ -80,9 +86,10 @@ def doctor(
     _one_core()
     from common.site import load_site
     from edge_node.doctor import Doctor
+    from edge_node.models import find_model
 
     place = load_site(site)
-    if not Doctor(place, camera, place.model_folder(model), server, keys, runtime).examine():
+    if not Doctor(place, camera, find_model(place, model, context.obj), server, keys, runtime).examine():
         raise UserError("a check failed; mend the first one, and run this again")
 
 

@@ -10,7 +10,7 @@ from common.observations import Array, Observations
 from common.site import Site
 from edge_node.detector import Detector
 from edge_node.sources.opening import check_recorded, is_video, open_video
-from edge_node.sources.video import FrameClock
+from edge_node.sources.video import FrameClock, thinned
 from edge_node.table_feeds import BoxFeed, ObservationFeed
 
 
@@ -47,7 +47,7 @@ class VideoFeed(Detector):
         self.first_s, self.last_s = self._video.first_s, self._video.last_s
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, Any]]:
-        return self._video.frames(start_s, end_s)
+        return ((time_s, retrieve()) for time_s, retrieve in thinned(self._video.grabs(start_s, end_s), self.max_fps))
 
 
 def open_detector(site: Site, name: str, model: Path | None, runtime: str | None = None) -> Detector:

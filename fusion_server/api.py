@@ -8,19 +8,34 @@ from collections.abc import AsyncIterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import orjson
-from fastapi import FastAPI, Query, Response, WebSocket, WebSocketDisconnect
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi import FastAPI, HTTPException, Query, Response, WebSocket, WebSocketDisconnect
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from common.site import Site
+from fusion_server.access import Access
 from fusion_server.service import Service
 from fusion_server.site_view import describe_site
 
 DASHBOARD = Path(__file__).with_name("dashboard")
-LOOPBACK_NAMES = ["localhost", "127.0.0.1"]  # another Host is a foreign page whose name was pointed at us
+PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'"}
+PLAN_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".svg": "image/svg+xml",
+    ".webp": "image/webp",
+}
+
+
+def plan_response(site: Site) -> Response:
+    if not (site.plan and (path := site.path(site.plan)).is_file() and path.suffix.lower() in PLAN_TYPES):
+        raise HTTPException(404, "the site file names no `plan`, or that is no PNG, JPEG, SVG or WebP file")
+    return FileResponse(
+        path, headers={"Content-Security-Policy": "sandbox"}, media_type=PLAN_TYPES[path.suffix.lower()]
+    )
 
 
 def _json(content: str | bytes, status: int = 200) -> Response:
@@ -49,12 +64,12 @@ def create_app(service: Service) -> FastAPI:
         service.on_snapshot = quiet
 
     app = FastAPI(title="Sigmatrack", version=version("sigmatrack"), lifespan=lifespan, redoc_url=None)
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=LOOPBACK_NAMES)
+    app.add_middleware(Access)
     app.mount("/static", StaticFiles(directory=DASHBOARD))
 
     @app.get("/", include_in_schema=False)
     async def dashboard() -> Response:
-        return FileResponse(DASHBOARD / "index.html", headers={"Content-Security-Policy": "default-src 'self'"})
+        return FileResponse(DASHBOARD / "index.html", headers=PAGE_HEADERS)
 
     @app.get("/healthz")
     async def healthz() -> Response:
@@ -92,9 +107,6 @@ def create_app(service: Service) -> FastAPI:
         socket: WebSocket, observations: bool = False, rate: Annotated[float | None, Query(ge=0.01)] = None
     ) -> None:
         """Each new snapshot. A slow client skips to the newest."""
-        origin = socket.headers.get("origin")
-        if origin and urlsplit(origin).netloc != socket.headers.get("host"):
-            return await socket.close()
         await socket.accept()
         listeners.add(fresh := asyncio.Event())
         sender = asyncio.create_task(send_snapshots(socket, fresh, observations, rate))

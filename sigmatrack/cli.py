@@ -3,11 +3,15 @@
 from common.commands import new_app, run_app
 from edge_node import cli as edge
 from sigmatrack.commands import fleet, learning, setup, tracking
+from sigmatrack.commands.shared import export_detr
 
 app = new_app("Turn a few cameras into live positions on a map, each with an uncertainty that can be trusted.")
 for command in (
     tracking.demo,
+    setup.init,
+    setup.calibrate,
     setup.import_,
+    learning.label,
     learning.train,
     tracking.replay,
     tracking.evaluate,
@@ -21,4 +25,4 @@ app.add_typer(edge.app, name="edge")
 
 
 def main() -> None:
-    run_app(app)
+    run_app(app, export_detr)

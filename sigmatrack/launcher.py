@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from common.errors import UserError
-from common.site import load_site
+from common.site import Site
 from fusion_server.server import open_port, serve
 from fusion_server.service import Service
 from fusion_server.timeline import ReplayTimeline
@@ -54,6 +54,7 @@ def _all_ended(processes: dict[str, subprocess.Popen[bytes]], timeline: ReplayTi
 
 def replay_live(
     recording: Path,
+    site: Site,
     model: Path | None,
     port: int | None,
     start: float = 0.0,
@@ -61,11 +62,8 @@ def replay_live(
     out: Path | None = None,
     rate: float = 20.0,
     loop: bool = False,
-    method: str | None = None,
 ) -> None:
     """Play until the recording ends, or with `loop` until Ctrl-C. `out` gets the committed tracks."""
-    site = load_site(recording).with_method(method)
-    model = site.model_folder(model)
     sources = Recording(site, model)  # opening it finds most faults before anything starts
     span = span_of(sources.first_s, start, end)
     sources.check(span)
@@ -76,6 +74,7 @@ def replay_live(
         service = Service(site, model, "tcp://127.0.0.1:*", timeline, sampler.before if sampler else None)
         arguments = ["--server", service.endpoint, "--span", repr(float(span.warm_up_s)), repr(span.end_s)]
         arguments += ([f"--model={model}"] if model else []) + ["--loop"] * loop + [str(recording.resolve())]
+        arguments += [f"--fps={site.max_fps}"] if site.max_fps else []
         processes = stack.enter_context(_nodes(site.camera_names, arguments))
         serve(service, listener, lambda: _all_ended(processes, timeline))
         if sampler:

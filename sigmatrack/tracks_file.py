@@ -50,8 +50,13 @@ class TracksWriter:
 
 @contextlib.contextmanager
 def tracks_file(path: Path, site: Site) -> Iterator[TracksWriter]:
-    inputs = ["site.toml", "truth.csv", *(camera.source for camera in site.cameras.values() if camera.source)]
-    inputs += [str(Path(source).with_suffix(".times.csv")) for source in inputs[2:]]
+    inputs = [
+        "site.toml",
+        "truth.csv",
+        "labels.csv",
+        *(camera.source for camera in site.cameras.values() if camera.source),
+    ]
+    inputs += [str(Path(source).with_suffix(".times.csv")) for source in inputs[3:]]
     if path.is_dir() or path.resolve() in {site.path(name).resolve() for name in inputs}:
         raise UserError(f"--out {path} is a folder or part of the recording; name a new file")
     with whole_file(path) as file:

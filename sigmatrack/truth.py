@@ -14,6 +14,7 @@ from common.site import Site
 from common.tables import read_table
 from edge_node.kinds import kind_column
 
+TRUTH_FILE, LABELS_FILE = "truth.csv", "labels.csv"  # measured, and model-labelled
 MAX_GAP_S = 0.3  # a longer gap in an object's rows is not bridged
 SAME_TIME_S = 1e-3
 
@@ -37,10 +38,12 @@ class _Path:
 
 
 class Truth:
-    def __init__(self, site: Site) -> None:
-        path = site.path("truth.csv")
+    def __init__(self, site: Site, file: str = TRUTH_FILE) -> None:
+        self.path = path = site.path(file)
         if not path.exists():
-            raise UserError(f"{path} is missing; add true positions with the columns time,id,x,y")
+            raise UserError(
+                f"{path} is missing; `sigmatrack import` motion capture, or `sigmatrack label` the recording"
+            )
         table = read_table(path, ("time", "id", "x", "y"))
         time, x, y = table.times(), table.numbers("x", np.nan), table.numbers("y", np.nan)
         heading = table.numbers("heading", np.nan) if "heading" in table else np.full(len(table), np.nan)

@@ -37,6 +37,8 @@ class _Session:
         self._owners = engine, runtime  # set after the context, so that they are freed after it
         self._outputs = []
         for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+            if -1 in tuple(engine.get_tensor_shape(name)):
+                raise UserError("the graph's shapes are not fixed; export it with one input size")
             host = cuda.pagelocked_empty(
                 tuple(engine.get_tensor_shape(name)), DTYPES[engine.get_tensor_dtype(name).name]
             )

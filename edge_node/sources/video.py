@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from pathlib import Path
-from typing import Callable, Generator, Iterator
+from typing import Callable, Generator, Iterator, TypeVar
 
 import cv2
 import numpy as np
@@ -15,6 +16,8 @@ from common.observations import Array
 from common.tables import read_table
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # a broken file gets our one line, not FFmpeg's many
+
+T = TypeVar("T")
 
 UNIX_TIME_S = 1e8  # earlier times count from a recording's start
 # Cameras are read side by side already, and more threads would hold frames back. JetPack 5's OpenCV has no such option.
@@ -110,10 +113,18 @@ class VideoFile:
                     yield time_s, retrieve
 
 
+def thinned(frames: Iterator[tuple[float, T]], fps: float | None) -> Iterator[tuple[float, T]]:
+    """The first of the (time, frame) in each 1 / `fps` of the clock, or without `fps` all."""
+    last = None
+    for frame in frames:
+        if not fps or last != (last := math.floor(frame[0] * fps + 1e-4)):
+            yield frame
+
+
 def shrink(image: Array, size_px: tuple[int, int]) -> Array:
     """Resize by area averaging. Halving first is several times faster than one step."""
     while image.shape[1] >= 4 * size_px[0] and not (image.shape[0] % 2 or image.shape[1] % 2):
         image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     if (image.shape[1], image.shape[0]) == size_px:
         return image
-    return cv2.resize(image, size_px, interpolation=cv2.INTER_AREA)
+    return cv2.resize(image, size_px, interpolation=cv2.INTER_AREA if image.shape[1] > size_px[0] else cv2.INTER_LINEAR)

@@ -1,7 +1,8 @@
 // Connects the page to the server, and redraws it.
 
 import { drawCloseUp, drawMap } from "./map.js";
-import { setText, showNodes, showTracks } from "./panel.js";
+import { setText } from "./dom.js";
+import { showNodes, showTracks } from "./panel.js";
 import { Scene } from "./scene.js";
 import { View } from "./view.js";
 

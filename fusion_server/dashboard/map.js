@@ -1,17 +1,10 @@
 // The map of the floor, and the close-up of one track.
 
-const PAGE = "#0b0f16";
-const FLOOR = "#141b28";
-const GRID = "#1f2939";
-const EDGE = "#3d4b63";
-const MUTED = "#8b98ad";
+import { corners, drawFloor, drawGrid, FLOOR, MUTED, PAGE } from "./floor.js";
+
 const TRACK = "#ffffff";
 const MANY_TRACKS = 60; // beyond this, labels would cover the map
 const MANY_CAMERAS = 24;
-
-function corners([left, bottom, right, top]) {
-  return [[left, bottom], [right, bottom], [right, top], [left, top]];
-}
 
 /** The bounds, widened to hold the cameras that stand near them. */
 function extent({ bounds, cameras }) {
@@ -26,23 +19,7 @@ function extent({ bounds, cameras }) {
   return box;
 }
 
-function drawGrid(view, [left, bottom, right, top], step, numbered) {
-  for (let n = Math.ceil(left / step); n * step <= right; n++) {
-    view.path([[n * step, bottom], [n * step, top]], { stroke: GRID });
-    const [u, v] = view.pixel(n * step, bottom);
-    if (numbered) view.text(+(n * step).toPrecision(8), [u, v + 13], MUTED, { align: "center" });
-  }
-  for (let n = Math.ceil(bottom / step); n * step <= top; n++) {
-    view.path([[left, n * step], [right, n * step]], { stroke: GRID });
-    const [u, v] = view.pixel(left, n * step);
-    if (numbered) view.text(+(n * step).toPrecision(8), [u - 8, v], MUTED, { align: "right" });
-  }
-}
-
-function drawFloor(view, { bounds, zones, lines }) {
-  view.path(corners(bounds), { fill: FLOOR }, true);
-  drawGrid(view, bounds, view.roundLength(55), true);
-  view.path(corners(bounds), { stroke: EDGE, width: 1.5 }, true);
+function drawPlaces(view, { zones, lines }) {
   for (const [name, { polygon, points }] of [...Object.entries(zones), ...Object.entries(lines)]) {
     view.path(polygon ?? points, { stroke: MUTED, fill: polygon && MUTED, fillAlpha: 0.08, dash: [5, 5] }, !!polygon);
     const [u, v] = view.pixel(...(polygon ?? points)[0]);
@@ -100,7 +77,8 @@ function drawLabel(view, scene, track) {
 
 export function drawMap(view, scene, layers) {
   view.begin(extent(scene.site), Math.min(52, view.canvas.clientWidth / 10), PAGE);
-  drawFloor(view, scene.site);
+  drawFloor(view, scene.site.bounds);
+  drawPlaces(view, scene.site);
   drawCameras(view, scene, layers.footprints.checked);
   const { focus, tracks } = scene;
   const few = tracks.length <= MANY_TRACKS;

@@ -1,21 +1,13 @@
-// The lists beside the map. Names come from users, so they only ever enter the page as text.
+// The lists beside the map.
+
+import { element, setText } from "./dom.js";
 
 const MAX_ROWS = 50;
-
-function element(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
 
 function dot(scene, camera) {
   const node = element("span", { className: "dot", title: camera });
   node.style.background = scene.colours.get(camera);
   return node;
-}
-
-export function setText(id, text) {
-  document.getElementById(id).textContent = text;
 }
 
 export function showNodes(scene, nodes) {

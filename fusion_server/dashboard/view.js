@@ -1,9 +1,60 @@
 // A canvas that is drawn on in metres, with y up.
 
+const CLICK_PX = 4;
+
 export class View {
   constructor(canvas) {
     this.canvas = canvas;
     this.context = canvas.getContext("2d");
+    this.reset();
+  }
+
+  reset() {
+    this.zoom = 1;
+    this.pan = [0, 0];
+  }
+
+  /** Let the wheel, a drag and a pinch move the view. A press that doesn't move is a click on that point. */
+  steer(redraw, click) {
+    const { canvas } = this;
+    const pointers = new Map();
+    let travelled = 0;
+    const zoomAt = (u, v, factor) => {
+      const [x, y] = this.point(u, v);
+      const change = Math.min(Math.max(this.zoom * factor, 0.3), 2000) / this.zoom;
+      const shift = [x - this.centre[0], y - this.centre[1]].map((away) => away * (1 - 1 / change));
+      this.zoom *= change;
+      this.scale *= change;
+      this.move(...shift);
+    };
+    canvas.onwheel = (event) => {
+      event.preventDefault();
+      zoomAt(event.offsetX, event.offsetY, Math.exp(-Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY), 120) / 400));
+      redraw();
+    };
+    canvas.onpointerdown = ({ pointerId, offsetX, offsetY }) => {
+      travelled = pointers.size ? Infinity : 0;
+      pointers.set(pointerId, [offsetX, offsetY]);
+      canvas.setPointerCapture(pointerId);
+    };
+    canvas.onpointermove = ({ pointerId, offsetX: u, offsetY: v }) => {
+      const before = pointers.get(pointerId);
+      if (!before) return;
+      const other = [...pointers].find(([id]) => id !== pointerId)?.[1];
+      pointers.set(pointerId, [u, v]);
+      travelled += Math.hypot(u - before[0], v - before[1]);
+      if (other) zoomAt(...other, Math.hypot(u - other[0], v - other[1]) / (Math.hypot(before[0] - other[0], before[1] - other[1]) || 1));
+      else if (travelled > CLICK_PX) this.move((before[0] - u) / this.scale, (v - before[1]) / this.scale);
+      redraw();
+    };
+    canvas.onpointerup = canvas.onpointercancel = ({ type, pointerId, offsetX, offsetY }) => {
+      if (pointers.delete(pointerId) && type === "pointerup" && travelled <= CLICK_PX) click(this.point(offsetX, offsetY));
+    };
+  }
+
+  move(dx, dy) {
+    this.pan = [this.pan[0] + dx, this.pan[1] + dy];
+    this.centre = [this.centre[0] + dx, this.centre[1] + dy];
   }
 
   /** Clear the canvas, and centre the box [x min, y min, x max, y max] in it with `padding` pixels around. */
@@ -19,12 +70,37 @@ export class View {
     context.fillStyle = background;
     context.fillRect(0, 0, this.width, this.height);
     const fit = Math.min((this.width - 2 * padding) / (right - left), (this.height - 2 * padding) / (top - bottom));
-    this.scale = Math.max(fit, 1e-3);
-    this.centre = [(left + right) / 2, (bottom + top) / 2];
+    this.scale = Math.max(fit, 1e-3) * this.zoom;
+    this.centre = [(left + right) / 2 + this.pan[0], (bottom + top) / 2 + this.pan[1]];
   }
 
   pixel(x, y) {
     return [this.width / 2 + (x - this.centre[0]) * this.scale, this.height / 2 - (y - this.centre[1]) * this.scale];
+  }
+
+  point(u, v) {
+    return [this.centre[0] + (u - this.width / 2) / this.scale, this.centre[1] - (v - this.height / 2) / this.scale];
+  }
+
+  rectangle([left, bottom, right, top]) {
+    return [...this.pixel(left, top), (right - left) * this.scale, (top - bottom) * this.scale];
+  }
+
+  /** Stretch a picture over the box, once it has loaded. */
+  image(picture, box, alpha = 1) {
+    this.context.globalAlpha = alpha;
+    if (picture.naturalWidth ?? picture.width) this.context.drawImage(picture, ...this.rectangle(box));
+    this.context.globalAlpha = 1;
+  }
+
+  /** Draw only inside the box. */
+  within(box, draw) {
+    this.context.save();
+    this.context.beginPath();
+    this.context.rect(...this.rectangle(box));
+    this.context.clip();
+    draw();
+    this.context.restore();
   }
 
   /** Stroke and fill the current path. */
@@ -42,9 +118,10 @@ export class View {
     context.globalAlpha = 1;
   }
 
+  /** A null among the points lifts the pen. */
   path(points, style, closed = false) {
     this.context.beginPath();
-    for (const [x, y] of points) this.context.lineTo(...this.pixel(x, y));
+    points.forEach((at, index) => at && this.context[points[index - 1] ? "lineTo" : "moveTo"](...this.pixel(...at)));
     if (closed) this.context.closePath();
     this.paint(style);
   }

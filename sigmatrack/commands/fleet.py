@@ -8,7 +8,7 @@ from typing_extensions import Annotated
 
 from common.errors import UserError
 from edge_node.cli import KeysOption, ModelOption, SiteArgument
-from sigmatrack.commands.shared import need_server_python
+from sigmatrack.commands.shared import find_model, need_server_python
 
 CamerasOption = Annotated[Optional[List[str]], typer.Option("--camera", help="A camera; repeat it for several.")]
 
@@ -55,7 +55,7 @@ def deploy(
     from sigmatrack.deployment import deploy
 
     place = load_site(site)
-    deploy(place, host, place.model_folder(model), KeyFolder(place, keys), cameras or [], server, listen)
+    deploy(place, host, find_model(place, model), KeyFolder(place, keys), cameras or [], server, listen)
 
 
 def gather(

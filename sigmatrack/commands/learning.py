@@ -6,14 +6,21 @@ from typing import List, Optional
 import typer
 from typing_extensions import Annotated
 
+from common.errors import UserError
 from sigmatrack.commands.shared import (
+    DictionaryOption,
     EndOption,
+    RecordingArgument,
+    find_model,
     need_pytorch,
+    need_server_python,
 )
+
+TEACHER = "facebook/detr-resnet-50"
 
 
 def train(
-    recordings: Annotated[List[Path], typer.Argument(metavar="RECORDING...", help="Folders with a truth.csv.")],
+    recordings: Annotated[List[Path], typer.Argument(metavar="RECORDING...", help="Folders with truth or labels.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     backbone: Annotated[str, typer.Option(help="fast, custom, resnet50, detr or package.module:Class.")] = "fast",
     end: EndOption = None,
@@ -37,3 +44,23 @@ def train(
         backbone, end, steps, batch_size, learning_rate, seed, weights, frozen, rate, device, base, camera
     )
     train(recordings, out, options)
+
+
+def label(
+    recording: RecordingArgument,
+    end: EndOption = None,
+    model: Annotated[Optional[Path], typer.Option(help=f"The teacher, if not {TEACHER}.")] = None,
+    fps: Annotated[Optional[float], typer.Option(min=1, help="Frames a second: 5 for a model, all for tags.")] = None,
+    tags: Annotated[Optional[List[str]], typer.Option("--tag", help="An ArUco tag to follow: ID or ID=KIND.")] = None,
+    dictionary: DictionaryOption = "4X4_50",
+) -> None:
+    """Write model-labelled positions, which `train` uses where there is no truth."""
+    need_server_python()
+    from common.site import load_site
+    from sigmatrack.labelling import label
+
+    if tags and model:
+        raise UserError("give --tag or --model, not both")
+    site = load_site(recording)
+    teacher = None if tags else find_model(site, model or Path(TEACHER))
+    label(site, teacher, tags or [], dictionary, end, fps or (None if tags else 5.0))

@@ -3,18 +3,23 @@
 import importlib.util
 import sys
 from pathlib import Path
-from typing import Optional
+from typing import TYPE_CHECKING, Optional, Tuple
 
 import typer
 from typing_extensions import Annotated
 
 from common.errors import UserError
 
+if TYPE_CHECKING:
+    from common.site import Site
+
 RecordingArgument = Annotated[Path, typer.Argument(metavar="RECORDING", help="A folder with a site.toml.")]
 PortOption = Annotated[Optional[int], typer.Option(min=0, max=65535, help="The HTTP port: 8570, or 0 for any.")]
 StartOption = Annotated[float, typer.Option(help="Seconds from the recording's start.")]
 EndOption = Annotated[Optional[float], typer.Option(help="Seconds from the recording's start.")]
 TrackerOption = Annotated[Optional[str], typer.Option(help="default, or plain: the paper's filter, for one object.")]
+DictionaryOption = Annotated[str, typer.Option(help="The ArUco dictionary.")]
+FpsOption = Annotated[Optional[float], typer.Option(min=0.2, help="Look at no more video frames a second than this.")]
 
 
 def need_server_python() -> None:
@@ -27,3 +32,27 @@ def need_pytorch(what: str = "training") -> None:
     need_server_python()
     if not all(map(importlib.util.find_spec, ("torch", "onnx", "safetensors", "timm", "transformers"))):
         raise UserError(f"{what} needs PyTorch; install the train extra: pip install '.[train]'")
+
+
+def export_detr(name: str, size_px: Tuple[int, int], folder: Path) -> None:
+    need_pytorch(f"exporting {name}")
+    from sigmatrack.training import pretrained
+
+    pretrained.export_detr(name, size_px, folder)
+
+
+def find_model(site: "Site", override: Optional[Path]) -> Optional[Path]:
+    from edge_node import models
+
+    return models.find_model(site, override, export_detr)
+
+
+def open_site(path: Path, tracker: Optional[str] = None, fps: Optional[float] = None) -> "Site":
+    """The site, with what --tracker and --fps say in place of its own."""
+    from common.site import load_site
+
+    if tracker not in (None, "default", "plain"):
+        raise UserError(f"there is no tracker {tracker!r}; use default or plain")
+    site = load_site(path)
+    settings = site.tracker.model_copy(update={"method": tracker}) if tracker else site.tracker
+    return site.model_copy(update={"tracker": settings, "max_fps": fps or site.max_fps})

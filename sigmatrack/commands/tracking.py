@@ -11,11 +11,14 @@ from common.errors import UserError
 from edge_node.cli import KeysOption, ModelOption, SiteArgument
 from sigmatrack.commands.shared import (
     EndOption,
+    FpsOption,
     PortOption,
     RecordingArgument,
     StartOption,
     TrackerOption,
+    find_model,
     need_server_python,
+    open_site,
 )
 
 DEMO = Path(__file__).parents[1] / "demo"
@@ -27,7 +30,7 @@ def demo(port: PortOption = None) -> None:
     need_server_python()
     from sigmatrack.launcher import replay_live
 
-    replay_live(DEMO, None, port, end=DEMO_S, loop=True)
+    replay_live(DEMO, open_site(DEMO), DEMO / "model", port, end=DEMO_S, loop=True)
 
 
 def replay(
@@ -41,27 +44,27 @@ def replay(
     live: Annotated[bool, typer.Option("--live", help="Play in real time, with nodes and the dashboard.")] = False,
     port: PortOption = None,
     tracker: TrackerOption = None,
+    fps: FpsOption = None,
 ) -> None:
     """Run the whole pipeline on a recording."""
     need_server_python()
     if live and smooth:
         raise UserError("--smooth needs the whole recording first; drop --live")
+    if not (live or out):
+        raise UserError("say where the tracks go: --out TRACKS.csv, or --live for the dashboard")
+    site = open_site(recording, tracker, fps)
     if live:
         from sigmatrack.launcher import replay_live
 
-        replay_live(recording, model, port, start, end, out, rate, method=tracker)
-    elif out is None:
-        raise UserError("say where the tracks go: --out TRACKS.csv, or --live for the dashboard")
-    else:
-        from common.site import load_site
+        replay_live(recording, site, find_model(site, model), port, start, end, out, rate)
+    elif out:
         from sigmatrack.replay import replay
 
-        site = load_site(recording).with_method(tracker)
-        replay(site, site.model_folder(model), out, rate, start, end, smooth)
+        replay(site, find_model(site, model), out, rate, start, end, smooth)
 
 
 def evaluate(
-    recording: Annotated[Path, typer.Argument(metavar="RECORDING", help="A folder with a truth.csv.")],
+    recording: RecordingArgument,
     tracks: Annotated[Optional[Path], typer.Argument(metavar="[TRACKS.csv]", help="Else the pipeline runs.")] = None,
     model: ModelOption = None,
     start: StartOption = 0.0,
@@ -71,18 +74,26 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     report: Annotated[Optional[Path], typer.Option(help="An HTML page with plots to write.")] = None,
     tracker: TrackerOption = None,
+    fps: FpsOption = None,
 ) -> None:
-    """Score tracks, or a model's tracker and each of its detectors, against the truth."""
+    """Score tracks, or a model's tracker and detectors, against the truth; without any, cameras against each other."""
     need_server_python()
     import json
 
-    from common.site import load_site
     from sigmatrack.evaluation.evaluate import evaluate
     from sigmatrack.evaluation.table import as_text
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--report {report} is not a page; name it like report.html")
-    evaluation = evaluate(load_site(recording).with_method(tracker), tracks, model, start, end, rate, radius)
+    site = open_site(recording, tracker, fps)
+    model = model if tracks else find_model(site, model)
+    if not (tracks or report or site.path("truth.csv").exists()):
+        from sigmatrack.evaluation.agreement import agreement
+
+        figures = agreement(site, model, start, end, radius)
+        print(json.dumps(figures) if as_json else as_text(figures))
+        return
+    evaluation = evaluate(site, tracks, model, start, end, rate, radius)
     print(json.dumps(evaluation.figures) if as_json else as_text(evaluation.figures))
     if report:
         from sigmatrack.evaluation.report import write_report
@@ -101,10 +112,9 @@ def server(
     """Fuse the nodes' observations, and serve the tracks and the dashboard."""
     need_server_python()
     from common.keys import KeyFolder
-    from common.site import load_site
     from fusion_server.server import open_port, serve
     from fusion_server.service import Service
 
-    place = load_site(site).with_method(tracker)
+    place = open_site(site, tracker)
     with open_port(port) as listener:
-        serve(Service(place, place.model_folder(model), listen, keys=KeyFolder(place, keys)), listener)
+        serve(Service(place, find_model(place, model), listen, keys=KeyFolder(place, keys)), listener)

@@ -15,7 +15,7 @@ from edge_node.detector import check_picture
 from edge_node.sources.opening import is_video, open_video
 from edge_node.sources.video import shrink
 from sigmatrack.recording import Span, span_of
-from sigmatrack.truth import Truth
+from sigmatrack.truth import LABELS_FILE, TRUTH_FILE, Truth
 
 VALIDATION_SHARE = 1 / 6
 PAUSE_S = 5.0  # a longer time without any frame does not count
@@ -29,7 +29,8 @@ class Take:
         self.number, names = number, [name for name in site.camera_names if is_video(site, name)]
         if not names:
             raise UserError(f"{recording} has no video to train on; boxes and observations need no model")
-        self.truth = Truth(site)
+        labelled = site.path(LABELS_FILE).exists() and not site.path(TRUTH_FILE).exists()
+        self.truth = Truth(site, LABELS_FILE if labelled else TRUTH_FILE)
         self.videos = {name: open_video(site, name) for name in names}
         for name, video in self.videos.items():
             if site.cameras[name].calibrated:
@@ -69,6 +70,6 @@ class Take:
     @property
     def identity(self) -> object:
         """Changes when anything that training reads does."""
-        files = [self.site.path("truth.csv"), *(video.path for video in self.videos.values())]
+        files = [self.truth.path, *(video.path for video in self.videos.values())]
         times = [video.clock.listed for video in self.videos.values()]
         return self.site.model_dump(), times, [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]

@@ -57,6 +57,8 @@ def trained(recordings: list[Path], out: Path, options: Options) -> Iterator[tup
     takes = [Take(recording, options.end, number, options.camera) for number, recording in enumerate(recordings)]
     base = load_manifest(options.base) if options.base else None
     _old_files(out)
+    if base and base.kind == "boxes":
+        raise UserError(f"{options.base} is a general detector, which needs no refit; calibrate the camera")
     if any(take.site.kinds != (base.objects if base else takes[0].site.kinds) for take in takes):
         raise UserError("the kinds of object differ; give all site files the same [objects], and those of --from")
     job = options, [take.identity for take in takes], options.base and model_hash(options.base)

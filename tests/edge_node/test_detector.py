@@ -5,8 +5,8 @@ import pytest
 from common.errors import UserError
 from common.observations import unpack_objects
 from common.site import load_site
+from edge_node.adapters.votes import decode
 from edge_node.detector import Detector
-from edge_node.fast_decoder import decode
 from edge_node.sources.video import VideoFile
 from sigmatrack.commands.tracking import DEMO
 

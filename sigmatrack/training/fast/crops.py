@@ -11,8 +11,8 @@ import numpy as np
 
 from common.observations import Array
 from common.site import Site
-from edge_node.fast_decoder import CELL_PX
-from sigmatrack.training.fast import labels as lab
+from edge_node.adapters.votes import CELL_PX
+from sigmatrack import labels as lab
 from sigmatrack.training.fast.footage import Cutout, Footage
 
 ON_OBJECT = 0.8  # the share of crops that are placed around an object; the rest lie anywhere

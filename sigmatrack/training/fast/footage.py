@@ -11,8 +11,8 @@ import numpy as np
 from common.geometry import Camera
 from common.observations import Array
 from common.site import Site
-from sigmatrack.training.fast import labels as lab
-from sigmatrack.training.fast.foreground import Background, Comparison
+from sigmatrack import labels as lab
+from sigmatrack.foreground import Background, Comparison
 from sigmatrack.truth import Truth, by_instant
 
 MIN_SHOWING = 0.12  # the share of its box in which an object must differ from the background

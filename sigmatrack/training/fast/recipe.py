@@ -16,17 +16,17 @@ from common.geometry import Camera, rescale_pixels, same_shape
 from common.manifest import WEIGHTS_FILE, Graph, Manifest, View, load_manifest
 from common.observations import Array
 from common.site import CameraConfig, Site
-from edge_node.fast_decoder import decode
+from edge_node.adapters.votes import decode
 from edge_node.looks import looks_of
 from fusion_server.core.engine import Frame
+from sigmatrack import labels as lab
+from sigmatrack.foreground import Background, blob_size
 from sigmatrack.recording import Recording, Span
 from sigmatrack.training.candidate import Candidate
 from sigmatrack.training.export import export
-from sigmatrack.training.fast import labels as lab
 from sigmatrack.training.fast import mapping
 from sigmatrack.training.fast.crops import CropSampler
 from sigmatrack.training.fast.footage import Footage, load_footage
-from sigmatrack.training.fast.foreground import Background
 from sigmatrack.training.fast.lesson import LEARNING_RATE, VoteLesson, cells_of, fast_schedule
 from sigmatrack.training.fast.network import FastNet
 from sigmatrack.training.fast.plan import input_size, make_plan
@@ -37,7 +37,6 @@ from sigmatrack.training.workshop import Workshop
 
 MEMORY_BYTES = 3 << 30  # for frames; a longer recording is thinned evenly
 SAMPLE_FRAMES = 600  # of a camera, for its map and its looks
-BLOB_WIDTH_PX = 640
 
 Size = tuple[int, int]
 
@@ -57,9 +56,7 @@ def _pairs(
 
 
 def _moving_things(take: Take, name: str) -> mapping.Pairs:
-    width, height = take.videos[name].size_px
-    factor = math.ceil(width / BLOB_WIDTH_PX)
-    frames = take.sample(name, (width // factor, height // factor), SAMPLE_FRAMES)
+    frames = take.sample(name, blob_size(take.videos[name].size_px), SAMPLE_FRAMES)
     background = Background([image for _, image in frames]) if frames else None
     return _pairs(take, name, frames, [background.against(image).blobs() for _, image in frames if background], 0.5)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from common.observations import Array
-from edge_node.single_decoder import gaussian
+from edge_node.adapters.single import gaussian
 from fusion_server.core import kalman
 from fusion_server.core.matrix import apply, inverse
 from sigmatrack.training.loop import Schedule

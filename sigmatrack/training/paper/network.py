@@ -37,7 +37,7 @@ class Adapter(nn.Module):
 
 
 class SingleNet(nn.Module):
-    """`edge_node.single_decoder` defines the five values that it gives."""
+    """`edge_node.adapters.single` defines the five values that it gives."""
 
     def __init__(self, backbone: nn.Module, views: int, size_px: tuple[int, int], bounds: tuple[float, ...]) -> None:
         super().__init__()

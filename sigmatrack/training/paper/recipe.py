@@ -15,7 +15,7 @@ from common.errors import UserError
 from common.manifest import WEIGHTS_FILE, Graph, Looks, Manifest, View, load_manifest
 from common.observations import Array
 from common.settings import TrackerSettings
-from edge_node.detector import SingleAdapter
+from edge_node.adapters.single import SingleAdapter
 from edge_node.looks import looks_of
 from edge_node.sources.video import shrink
 from fusion_server.core.engine import Frame, admit

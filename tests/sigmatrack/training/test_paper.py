@@ -15,10 +15,10 @@ from common.manifest import Graph, load_manifest
 from common.observations import unpack_objects
 from common.settings import TrackerSettings
 from common.site import Site, load_site
+from edge_node.adapters.single import gaussian
 from edge_node.detector import Detector
 from edge_node.runtimes.onnx_runtime import OnnxRuntime
 from edge_node.runtimes.tensorrt_build import build_engine, new_logger, precisions
-from edge_node.single_decoder import gaussian
 from edge_node.sources.video import VideoFile, shrink
 from fusion_server.core import report as col
 from fusion_server.core.engine import Engine

@@ -1,6 +1,8 @@
-"""What differs from a camera's empty scene. It helps to make labels; the network never sees a background."""
+"""What differs from a camera's empty scene. It helps to label and to calibrate; no detector sees a background."""
 
 from __future__ import annotations
+
+import math
 
 import cv2
 import numpy as np
@@ -9,7 +11,14 @@ from common.observations import Array
 
 BACKGROUND_FRAMES = 40
 MAX_BLOBS = 30
+BLOB_WIDTH_PX = 640
 _CLOSING = np.ones((3, 3), np.uint8)
+
+
+def blob_size(size_px: tuple[int, int]) -> tuple[int, int]:
+    """What frames are shrunk to before blobs are sought in them."""
+    factor = math.ceil(size_px[0] / BLOB_WIDTH_PX)
+    return size_px[0] // factor, size_px[1] // factor
 
 
 class Background:
@@ -42,16 +51,19 @@ class Comparison:
         self.faintly = min(self.clearly, 5 + 4 * np.median(np.abs(seen - usual * self._gain)))
 
     def difference(self, window: tuple[slice, slice] = np.s_[:, :]) -> Array:
-        blue, green, red = cv2.split(np.abs(self._image[window] - self._background[window] * self._gain))
+        expected = cv2.transform(self._background[window], np.diag(self._gain))
+        blue, green, red = cv2.split(cv2.absdiff(self._image[window].astype(np.float32), expected))
         return np.maximum(np.maximum(blue, green), red)
 
     def mask(self, difference: Array) -> Array:
         return cv2.morphologyEx((difference > self.clearly).astype(np.uint8), cv2.MORPH_CLOSE, _CLOSING)
 
     def blobs(self) -> Array:
-        """The largest patches that differ, as rows of their centre's x and y and how far that may be off."""
+        """The largest whole patches that differ, as rows of their centre's x and y and how far that may be off."""
         _, _, stats, centres = cv2.connectedComponentsWithStats(self.mask(self.difference()))
         areas = stats[1:, cv2.CC_STAT_AREA]
         largest = np.argsort(-areas)[:MAX_BLOBS]
-        largest = largest[areas[largest] >= 12]
+        corners, sides = stats[1:][largest, :2], stats[1:][largest, 2:4]
+        whole = ((corners > 0) & (corners + sides < self._image.shape[1::-1])).all(axis=1)
+        largest = largest[whole & (areas[largest] >= 12)]
         return np.column_stack([centres[1:][largest], 0.3 + 0.05 * np.sqrt(areas[largest])])

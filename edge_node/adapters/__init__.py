@@ -1,0 +1,25 @@
+"""An adapter is what is particular to one camera and one kind of model: the graph's input, and its outputs' meaning."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from common.errors import UserError
+from common.manifest import View
+from common.observations import Array
+
+
+class Adapter(Protocol):
+    view: View
+    size_px: tuple[int, int]  # a picture size that it is right for
+    shrunk_px: tuple[int, int]  # what frames are resized to
+
+    def to_input(self, image: Array) -> Array:
+        """The graph's input for a resized BGR frame."""
+
+    def objects(self, outputs: list[Array], caution: float) -> Array:
+        """OBJECT rows for the graph's outputs, with covariances widened by `caution`."""
+
+
+def unknown_camera(name: str, cause: str) -> UserError:
+    return UserError(f"camera {name!r} {cause}; add it with `sigmatrack train RECORDING --from MODEL --camera {name}`")

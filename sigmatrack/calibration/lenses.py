@@ -1,0 +1,138 @@
+"""Other programs' calibration files: OpenCV's, ROS's, a ZED's and Tsai's."""
+
+from __future__ import annotations
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+import yaml
+from scipy.spatial.transform import Rotation
+
+from common.errors import UserError, read_text
+from common.geometry import same_shape
+from common.schema import validate
+from common.site import CALIBRATION_KEYS, CameraConfig
+from edge_node.sources.zed_factory import factory_lens, mode_of
+from sigmatrack.importers.bodies import METRES
+
+log = logging.getLogger(__name__)
+
+OFF_CENTRE = 0.12  # of the picture's size, at most, for a principal point
+OPENCV_NAMES = {
+    "matrix": ("cameramatrix", "k", "m", "m1", "k1", "mtx", "intrinsic", "intrinsics", "intrinsicmatrix"),
+    "distortion": ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distortion", "dist", "d", "d1"),
+    "rotation": ("rotation", "rvec"),
+    "translation": ("translation", "tvec"),
+    "width": ("imagewidth", "width"),
+    "height": ("imageheight", "height"),
+}
+
+
+def _opencv(text: str, units: str | None) -> dict[str, Any]:
+    file = cv2.FileStorage(text.lstrip(), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    nodes = {key.lower().replace("_", ""): file.getNode(key) for key in file.root().keys()}  # noqa: SIM118
+    found: dict[str, Any] = {}
+    for key, names in OPENCV_NAMES.items():
+        if (node := next((nodes[name] for name in names if name in nodes), None)) is not None:
+            found[key] = node.mat().astype(float) if node.isMap() else node.real()
+    lens = {"matrix": found["matrix"], "distortion": np.ravel(found["distortion"])}
+    if "width" in found:
+        lens["size"] = found["width"], found["height"]
+    if "rotation" in found and "translation" in found:
+        if units is None:
+            log.warning("The file has a pose too, but no unit for it; to take that, give --units m, cm or mm")
+        else:
+            rotation = found["rotation"] if found["rotation"].size == 3 else cv2.Rodrigues(found["rotation"])[0]
+            lens |= {"rotation": rotation.ravel(), "translation": found["translation"].ravel() * METRES[units]}
+    return lens
+
+
+def _ros(path: Path, text: str) -> dict[str, Any]:
+    table = yaml.safe_load(text)
+    if (model := table.get("distortion_model", "plumb_bob")) not in ("plumb_bob", "rational_polynomial"):
+        raise UserError(
+            f"{path}: the lens model {str(model)[:40]!r} is not OpenCV's usual one; calibrate with plumb_bob"
+        )
+    matrix, distortion = (
+        [float(each) for each in table[key]["data"]] for key in ("camera_matrix", "distortion_coefficients")
+    )
+    return {
+        "size": (table["image_width"], table["image_height"]),
+        "matrix": np.reshape(matrix, (3, 3)),
+        "distortion": distortion,
+    }
+
+
+def _tsai(text: str, units: str | None) -> dict[str, Any]:
+    """Tsai's model undistorts, r (1 + kappa r^2), where OpenCV's distorts; a polynomial is fitted to its inverse."""
+    values = {key: float(value) for part in ElementTree.fromstring(text.strip()) for key, value in part.attrib.items()}
+    focal, size = values["focal"], np.array([values["width"], values["height"]])
+    focal_px = focal * np.array([values["sx"] / values["dpx"], 1 / values["dpy"]])
+    bent = np.linspace(0.01, np.hypot(*(0.55 * size / focal_px)), 100)
+    straight = bent * (1 + values["kappa1"] * (focal * bent) ** 2)
+    k1, k2, k3 = np.linalg.lstsq(straight[:, None] ** [3, 5, 7], bent - straight, rcond=None)[0]
+    return {
+        "size": size,
+        "matrix": [[focal_px[0], 0, values["cx"]], [0, focal_px[1], values["cy"]], [0, 0, 1]],
+        "distortion": [k1, k2, 0, 0, k3],
+        "rotation": Rotation.from_euler("xyz", [values[key] for key in ("rx", "ry", "rz")]).as_rotvec(),
+        "translation": np.array([values[key] for key in ("tx", "ty", "tz")]) * METRES[units or "mm"],
+    }
+
+
+def is_zed_file(path: Path) -> bool:
+    return "[LEFT_CAM_" in read_text(path, 1 << 20)
+
+
+def read_lens(path: Path, picture_px: tuple[int, int] | None, units: str | None = None) -> CameraConfig:
+    """The file's lens, and its pose if it has one. `picture_px` is the camera's own size, if known."""
+    if units not in (None, *METRES):
+        raise UserError(f"--units is {units!r}; use m, cm or mm")
+    text = read_text(path, 1 << 20)
+    if is_zed_file(path):
+        if picture_px is None:
+            raise UserError(f"{path} has a lens for each of a ZED's modes; give the camera a size, like [1280, 720]")
+        return factory_lens(path, mode_of(picture_px))
+    try:
+        if re.search(r"<Intrinsic\s+focal", text):
+            lens = _tsai(text, units)
+        else:
+            lens = _opencv(text, units) if re.search("opencv[-_]", text) else _ros(path, text)
+    except UserError:
+        raise
+    except (
+        cv2.error,
+        SystemError,
+        yaml.YAMLError,
+        SyntaxError,
+        LookupError,
+        TypeError,
+        ValueError,
+        ArithmeticError,
+        AttributeError,
+        RecursionError,
+    ):
+        raise UserError(f"{path} has no camera matrix with distortion; give an OpenCV, ROS, ZED or Tsai file") from None
+    if "size" not in lens:
+        if picture_px is None:
+            raise UserError(
+                f"{path} does not say its picture's size; give the camera that size, like size = [640, 480]"
+            )
+        lens["size"] = picture_px
+    config = validate(
+        CameraConfig, {key: np.array(lens[key]).tolist() for key in CALIBRATION_KEYS if key in lens}, path
+    )
+    assert config.size is not None
+    centre = np.array(config.matrix)[:2, 2]
+    if np.abs(centre / config.size - 0.5).max() > OFF_CENTRE:
+        cause = "its principal point, {:.0f}, {:.0f}, is far from the middle of {} x {}".format(*centre, *config.size)
+        raise UserError(f"{path}: {cause}; give the camera the size that it was calibrated at")
+    if picture_px and not same_shape(config.size, picture_px):
+        shapes = "{} x {}, and the camera gives {} x {}".format(*config.size, *picture_px)
+        raise UserError(f"{path} is for {shapes}; calibrate the lens in the mode that the camera runs in")
+    return config

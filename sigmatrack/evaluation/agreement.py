@@ -1,0 +1,79 @@
+"""Evaluation without truth: each camera against the tracks of the others, and how often tracks break."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from common.manifest import tracker_settings
+from common.observations import Array
+from common.settings import TrackerSettings
+from common.site import Site
+from fusion_server.core import report as col
+from fusion_server.core.engine import Engine, Frame
+from fusion_server.core.state import KIND_COLUMN
+from sigmatrack import sampling, scoring
+from sigmatrack.recording import Recording, Span, span_of
+
+RATE = 10.0
+RIM = 0.1  # of the floor's shorter side: tracks may begin and end this near the bounds
+SETTLE_S = 3.0  # and this near the span's ends
+
+
+def _camera_figures(site: Site, settings: TrackerSettings, frames: list[Frame], number: int, radius_m: float) -> dict:
+    own = [frame for frame in frames if frame.camera == number and len(frame.rows)]
+    others = [frame for frame in frames if frame.camera != number]
+    reports = scoring.reports_at(Engine(site, settings), others, np.array([frame.time_s for frame in own]))
+    errors, covariances = [np.zeros((0, 2))], [np.zeros((0, 2, 2))]
+    for frame, report in zip(own, reports, strict=True):
+        (means, stated), tracks = frame.gaussians(), report[(report[:, col.CAMERAS] >= 0).any(axis=1)]
+        offsets = means[:, None] - tracks[:, col.POSITION]
+        distance = np.where(frame.rows[:, KIND_COLUMN, None] == tracks[:, col.KIND], np.hypot(*offsets.T).T, np.inf)
+        i, j = linear_sum_assignment(np.minimum(distance, radius_m))
+        i, j = i[near := distance[i, j] < radius_m], j[near]
+        errors.append(offsets[i, j])
+        covariances.append(stated[i] + tracks[j, col.COVARIANCE].reshape(-1, 2, 2))
+    error, covariance = np.concatenate(errors), np.concatenate(covariances)
+    figures = {"confirmed": len(error) / max(1, sum(len(frame.rows) for frame in own))}
+    if len(error):
+        figures["rmse_cm"] = 100 * float(np.sqrt((error**2).sum(axis=1).mean()))
+        figures["bias_cm"] = 100 * float(np.hypot(*error.mean(axis=0)))
+        figures["coverage95"] = float((scoring.squared_deviations(error, covariance) < scoring.CHI2_95).mean())
+    return figures
+
+
+def _break_figures(site: Site, settings: TrackerSettings, frames: list[Frame], span: Span) -> dict:
+    """A break is a track that begins well inside the floor, and long after the start."""
+    births: dict[float, tuple[float, Array]] = {}
+    reported = 0
+
+    def note(time_s: float, report: Array) -> None:
+        nonlocal reported
+        reported += len(report)
+        for row in report:
+            births.setdefault(row[col.ID], (time_s, row[col.POSITION]))
+
+    sampling.track(Engine(site, settings), frames, span, RATE, note)
+    low, high = np.reshape(site.bounds, (2, 2))
+    rim_m, settled_s = RIM * (high - low).min(), max(span.start_s, frames[0].time_s) + SETTLE_S
+    breaks = sum(
+        time_s > settled_s and bool(((at > low + rim_m) & (at < high - rim_m)).all()) for time_s, at in births.values()
+    )
+    minutes = reported / RATE / 60
+    return {
+        "tracks": len(births),
+        "track_minutes": minutes,
+        "breaks": breaks,
+        "breaks_per_minute": breaks / max(minutes, 1e-9),
+    }
+
+
+def agreement(site: Site, model: Path | None, start: float, end: float | None, radius_m: float) -> dict:
+    recording, settings = Recording(site, model), tracker_settings(site, model)
+    span = span_of(recording.first_s, start, end)
+    recording.check(span)
+    frames = list(recording.frames(span))
+    cameras = {name: _camera_figures(site, settings, frames, n, radius_m) for n, name in enumerate(site.camera_names)}
+    return _break_figures(site, settings, frames, span) | {"detectors": cameras, "notes": list(recording.notes())}
