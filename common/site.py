@@ -112,6 +112,7 @@ class Site(Schema):
     name: str = "site"
     bounds: Tuple[float, float, float, float]
     model: Optional[str] = None
+    motion: Optional[str] = None
     max_fps: Optional[PositiveFloat] = None  # of a video file, for the detector
     plan: Optional[str] = None  # a picture that covers the bounds
     objects: Dict[str, ObjectKind] = Field(min_length=1, max_length=MAX_KINDS)

@@ -99,6 +99,13 @@ def read_grid(path: Path) -> tuple[list[tuple[int, list[str]]], str]:
     return list(_rows(path, text, separator)), separator
 
 
+def header_of(path: Path, required: Sequence[str]) -> list[str]:
+    """The names in the first row that has the `required` ones, or none."""
+    top = _top(read_text(path, MAX_BYTES))
+    headers = ([_name(cell) for cell in cells] for each in SEPARATORS for _, cells in _rows(path, top, each))
+    return next((names for names in headers if set(required) <= set(names)), [])
+
+
 def read_table(path: Path, required: Sequence[str]) -> Table:
     """A file whose header names the `required` columns, in any order and letter case, below any title."""
     text = read_text(path, MAX_BYTES)

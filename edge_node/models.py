@@ -16,6 +16,7 @@ from common.cache import cache_folder
 from common.errors import UserError
 from common.manifest import MANIFEST_FILE, Graph, Manifest, hub_name
 from common.site import Site
+from edge_node.runtimes.onnx_runtime import OnnxRuntime
 from edge_node.runtimes.reference import pattern, write_reference
 
 HUB_PIXELS = 640 * 512
@@ -58,8 +59,6 @@ def _class_names(path: Path, text: str | None) -> list[str]:
 
 
 def _wrap_yolo(path: Path, folder: Path) -> None:
-    from edge_node.runtimes.onnx_runtime import OnnxRuntime
-
     runtime = OnnxRuntime(path)
     shape, names = runtime.input_shape, _class_names(path, runtime.metadata.get("names"))
     if len(shape) != 4 or shape[1] != 3 or runtime.input_type.kind != "f":

@@ -9,6 +9,7 @@ from common.settings import TrackerSettings
 from common.site import Site
 from fusion_server.buffer import ReorderBuffer
 from fusion_server.core.engine import Engine, Frame
+from fusion_server.motion.engine import new_engine
 
 CommitHook = Callable[[Engine, Frame], None]  # called just before the committed lane takes a frame
 
@@ -41,7 +42,7 @@ class Lanes:
 
     def __init__(self, site: Site, settings: TrackerSettings, on_commit: CommitHook | None = None) -> None:
         self.buffer = ReorderBuffer(len(site.cameras), settings.max_delay_s)
-        self.committed, self._on_commit = Engine(site, settings), on_commit
+        self.committed, self._on_commit = new_engine(site, settings), on_commit
         self._live = _Lane(self.committed.copy())
         self._successor: _Lane | None = None
         self._backlog: list[Frame] = []  # the successor's, newest first

@@ -8,12 +8,24 @@ if TYPE_CHECKING:
     from common.manifest import tracker_settings
     from common.settings import Noise, TrackerSettings
     from common.site import Site, load_site
+    from fusion_server.motion.model import MotionModel
     from sigmatrack.track import Track
     from sigmatrack.tracker import Tracker
 
-__all__ = ["Noise", "Site", "Track", "Tracker", "TrackerSettings", "UserError", "load_site", "tracker_settings"]
+__all__ = [
+    "MotionModel",
+    "Noise",
+    "Site",
+    "Track",
+    "Tracker",
+    "TrackerSettings",
+    "UserError",
+    "load_site",
+    "tracker_settings",
+]
 
 _HOMES = {
+    "MotionModel": "fusion_server.motion.model",
     "Noise": "common.settings",
     "Site": "common.site",
     "Track": "sigmatrack.track",

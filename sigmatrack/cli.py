@@ -2,7 +2,7 @@
 
 from common.commands import new_app, run_app
 from edge_node import cli as edge
-from sigmatrack.commands import fleet, learning, setup, tracking
+from sigmatrack.commands import fleet, learning, motion, setup, tracking
 from sigmatrack.commands.shared import export_detr
 
 app = new_app("Turn a few cameras into live positions on a map, each with an uncertainty that can be trusted.")
@@ -21,6 +21,7 @@ for command in (
     fleet.gather,
 ):
     app.command(command.__name__.rstrip("_"))(command)
+app.add_typer(motion.app, name="motion")
 app.add_typer(edge.app, name="edge")
 
 

@@ -19,9 +19,10 @@ TILE_WIDTH_PX, COLUMNS, PER_CAMERA = 400, 4, 8
 COLOURS = [(60, 220, 255), (255, 200, 60), (120, 255, 120), (255, 120, 255), (80, 140, 255), (255, 255, 255)]
 
 
-def _text(tile: Array, text: str, corner: tuple[int, int], colour: tuple[int, int, int]) -> None:
-    for ink, thickness in (((0, 0, 0), 3), (colour, 1)):
-        cv2.putText(tile, text, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.45, ink, thickness, cv2.LINE_AA)
+def _caption(tile: Array, text: str) -> None:
+    font = cv2.FONT_HERSHEY_SIMPLEX, 0.45
+    tile[:20, : cv2.getTextSize(text, *font, 1)[0][0] + 10] = 0
+    cv2.putText(tile, text, (5, 15), *font, (255, 255, 255), 1, cv2.LINE_AA)
 
 
 def _tiles(site: Site, name: str, truth: Truth) -> list[Array]:
@@ -37,7 +38,7 @@ def _tiles(site: Site, name: str, truth: Truth) -> list[Array]:
                 colour = (128, 128, 128) if unsure else COLOURS[identity % len(COLOURS)]
                 cv2.rectangle(tile, label[BOX][:2].tolist(), label[BOX][2:].tolist(), colour)
                 cv2.circle(tile, label[FOOT].tolist(), 3, colour, -1)
-            _text(tile, f"{name}  {time_s - truth.start_s:.1f} s", (6, 16), (255, 255, 255))
+            _caption(tile, f"{name}  {time_s - truth.start_s:.1f} s")
             tiles.append(tile)
     return tiles + [np.zeros((size_px[1], size_px[0], 3), np.uint8)] * (PER_CAMERA - len(tiles))
 

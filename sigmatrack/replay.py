@@ -7,7 +7,7 @@ from pathlib import Path
 
 from common.manifest import tracker_settings
 from common.site import Site
-from fusion_server.core.engine import Engine
+from fusion_server.motion.engine import new_engine
 from sigmatrack import sampling, smoothing
 from sigmatrack.recording import Recording, span_of
 from sigmatrack.tracks_file import tracks_file
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def replay(
     site: Site, model: Path | None, out: Path, rate: float, start: float, end: float | None, smooth: bool = False
 ) -> None:
-    recording, engine = Recording(site, model), Engine(site, tracker_settings(site, model))
+    recording, engine = Recording(site, model), new_engine(site, tracker_settings(site, model))
     span = span_of(recording.first_s, start, end)
     recording.check(span)
     with tracks_file(out, site) as writer:

@@ -15,8 +15,8 @@ from common.observations import MAX_OBJECTS, MAX_TIME_S, Array
 from common.settings import TrackerSettings
 from common.site import Site
 from fusion_server.core.compiled import admit_arrays
-from fusion_server.core.engine import Engine
 from fusion_server.core.state import KIND_COLUMN, ROW_WIDTH, SCORE_COLUMN
+from fusion_server.motion.engine import new_engine
 from sigmatrack.present import Present
 from sigmatrack.rewind import FrameLog
 from sigmatrack.track import Track
@@ -36,7 +36,7 @@ class Tracker:
         settings = settings or tracker_settings(site)
         self._site, self._names = site, (site.camera_names, site.kinds)
         self._numbers = {name: number for number, name in enumerate(site.camera_names)}
-        self._log, self._max_delay_s = FrameLog(Engine(site, settings)), settings.max_delay_s
+        self._log, self._max_delay_s = FrameLog(new_engine(site, settings)), settings.max_delay_s
         self._one_kind, self._until_tidy = len(site.kinds) == 1, TIDY_EVERY
         self._present = Present(len(site.cameras), settings.max_delay_s)
         self.refused: dict[str, Counter[str]] = defaultdict(Counter)  # by camera and reason

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from common.errors import UserError
 from common.observations import Array
+from edge_node.runtimes.onnx_runtime import OnnxRuntime
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def has_tensorrt() -> bool:
 
 
 def open_runtime(graph: Path, wanted: str | None = None) -> Runtime:
-    """TensorRT where it is installed and works, else ONNX Runtime. Each is imported only if it is used."""
+    """TensorRT where it is installed and works, else ONNX Runtime."""
     if wanted not in (None, "tensorrt", "onnxruntime"):
         raise UserError(f"there is no runtime {wanted!r}; use tensorrt or onnxruntime")
     if wanted == "tensorrt" or (wanted is None and has_tensorrt()):
@@ -37,6 +38,4 @@ def open_runtime(graph: Path, wanted: str | None = None) -> Runtime:
             if wanted:
                 raise
             log.warning("running on the CPU, since %s", error)
-    from edge_node.runtimes.onnx_runtime import OnnxRuntime
-
     return OnnxRuntime(graph)

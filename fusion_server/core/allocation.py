@@ -19,7 +19,7 @@ def _grid(capacity: int) -> Grid:
     return Grid(np.zeros(1, st.GRID), np.zeros((capacity, 2)), np.zeros(capacity + 2, int), np.zeros(capacity, int))
 
 
-def empty_state(kinds: int, cameras: int, capacity: int, map_shape: tuple[int, ...] = (1, 1)) -> State:
+def empty_state(kinds: int, cameras: int, capacity: int, map_shape: tuple[int, ...] = (1, 1), trail: int = 0) -> State:
     return State(
         head=np.zeros(1, st.HEAD),
         kinds=np.zeros(kinds, st.KIND),
@@ -28,6 +28,7 @@ def empty_state(kinds: int, cameras: int, capacity: int, map_shape: tuple[int, .
         order=np.zeros(cameras, int),
         tracks=np.zeros(capacity, st.TRACK),
         views=np.zeros((capacity, min(cameras, st.MAX_VIEWS)), st.VIEW),
+        trails=np.zeros((capacity, trail)),
         detections=np.zeros(capacity, st.DETECTION),
         floor=_grid(capacity),
         candidates=np.zeros(capacity, st.CANDIDATE),
@@ -37,14 +38,15 @@ def empty_state(kinds: int, cameras: int, capacity: int, map_shape: tuple[int, .
     )
 
 
-def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> State:
+def initial_state(site: Site, settings: TrackerSettings, priors: Priors, trail: tuple[int, float]) -> State:
+    """`trail` is the number of samples in each track's trail, and the least time between them."""
     corner, extent = np.array(site.bounds[:2]), np.subtract(site.bounds[2:], site.bounds[:2])
     least_length = min(size.length for size in site.objects.values())
     cell = max(priors.cell * least_length, extent.max() / MAX_MAP_CELLS)
     columns, rows = np.ceil(extent / cell).astype(int) + 2  # a rim of cells stands for everything outside
-    state = empty_state(len(site.kinds), len(site.cameras), 16, (rows, columns))
+    state = empty_state(len(site.kinds), len(site.cameras), 16, (rows, columns), 3 * trail[0] + bool(trail[0]))
     state.head["map_corner"], state.head["map_cell"] = corner - cell, cell
-    state.head["least_length"] = least_length
+    state.head["least_length"], state.head["trail_s"] = least_length, trail[1]
     values = {"time": -1e18, "coast_s": settings.coast_s, "recover_s": settings.recover_s, "learn": settings.learn}
     plain = settings.method == "plain"
     values |= {"single": settings.single_object or plain, "plain": plain}
@@ -76,9 +78,9 @@ def initial_state(site: Site, settings: TrackerSettings, priors: Priors) -> Stat
 
 def copy_state(state: State, capacity: int) -> State:
     """A copy with room for `capacity` tracks, which is no fewer than `state` has room for."""
-    copy = empty_state(len(state.kinds), len(state.cameras), capacity, state.habits.shape[1:])
+    copy = empty_state(len(state.kinds), len(state.cameras), capacity, state.habits.shape[1:], state.trails.shape[1])
     tracks, detections = state.head["tracks"][0], state.head["detections"][0]
-    used = [*state[:5], state.tracks[:tracks], state.views[:tracks], state.detections[:detections], *state.floor]
-    for source, target in zip(used, [*copy[:8], *copy.floor], strict=True):
+    used = [*state[:5], *(each[:tracks] for each in state[5:8]), state.detections[:detections], *state.floor]
+    for source, target in zip(used, [*copy[:9], *copy.floor], strict=True):
         target[: len(source)].view(np.uint8)[:] = source.view(np.uint8)  # numpy copies records field by field
     return copy

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from fusion_server.core import grid
+from fusion_server.core import grid, trails
 from fusion_server.core.habits import birth_velocity
 from fusion_server.core.jit import Record, kernel
 from fusion_server.core.matrix import ZERO, Vec, add, determinant, dot, eye, mahalanobis, moved, trace
@@ -48,6 +48,7 @@ def _found(state: State, number: int, row: int) -> None:
     v, C = birth_velocity(state, detection.kind, z)
     put_gaussian(track, (z, v, eye(1e3 * trace(R) + kind.speed**2), ZERO, C))  # the position is left to the views
     put_mat(track.fused, R)
+    trails.clear(state.trails[index])
     put_vec(track.innovation, (0.0, 0.0))
     view = state.views[index, open_view(state, number, index, -1, 1.0)]
     view.detectable, view.visible, view.score = 0.0, 0.0, detection.score

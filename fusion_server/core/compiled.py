@@ -31,8 +31,11 @@ def _entry_points(version: str) -> list[Callable[..., int]]:
             return single.step(state, camera, time, rows)
         return rounds.step(state, camera, time, rows) if version else 0
 
-    def read(state: Any, time: float, rows: Any) -> int:
-        return report.report(state, time, rows) if version else 0
+    def begin(state: Any, camera: int, time: float) -> int:
+        return rounds.begin(state, camera, time) if version and not state.head[0].single else 0
+
+    def read(state: Any, time: float, rows: Any, details: Any) -> int:
+        return report.report(state, time, rows, details) if version else 0
 
     def admit_arrays(means: Any, covariances: Any, rows: Any, labelled: bool) -> int:
         return admission.admit_arrays(means, covariances, rows, labelled) if version else 0
@@ -45,7 +48,8 @@ def _entry_points(version: str) -> list[Callable[..., int]]:
     means, covariances = (types.Array(types.float64, ndim, "A", readonly=True, aligned=False) for ndim in (2, 3))
     signatures: dict[Callable[..., int], tuple] = {
         step: (state, types.int64, types.float64, rows),
-        read: (state, types.float64, rows),
+        begin: (state, types.int64, types.float64),
+        read: (state, types.float64, rows, rows),
         admit_arrays: (means, covariances, rows, types.boolean),
         admit_objects: (objects, types.int64, rows),
     }
@@ -68,4 +72,4 @@ class _Notice(event.Listener):
 
 
 with event.install_listener("numba:compile", _Notice()):
-    step, read, admit_arrays, admit_objects = _entry_points(_VERSION)
+    step, begin, read, admit_arrays, admit_objects = _entry_points(_VERSION)

@@ -13,8 +13,10 @@ from common.site import Site
 from fusion_server.core import compiled
 from fusion_server.core.allocation import copy_state, initial_state
 from fusion_server.core.priors import Priors
-from fusion_server.core.report import FIXED_COLUMNS
+from fusion_server.core.report import DEVIATION, FIXED_COLUMNS
 from fusion_server.core.state import ROW_WIDTH
+
+NO_DETAILS = np.zeros((0, 0))
 
 
 class Frame(NamedTuple):
@@ -37,8 +39,10 @@ def admit(objects: Array, kinds: int) -> Array:
 
 
 class Engine:
-    def __init__(self, site: Site, settings: TrackerSettings, priors: Priors = Priors()) -> None:  # noqa: B008
-        self.state = initial_state(site, settings, priors)
+    def __init__(
+        self, site: Site, settings: TrackerSettings, priors: Priors | None = None, trail: tuple[int, float] = (0, 0.0)
+    ) -> None:
+        self.state = initial_state(site, settings, priors or Priors(), trail)
         self.tracks, self._columns = 0, FIXED_COLUMNS + self.state.views.shape[1]
 
     def step(self, time_s: float, camera: int, rows: Array) -> None:
@@ -50,7 +54,16 @@ class Engine:
     def report(self, time_s: float) -> Array:
         """The tracks at `time_s`, no earlier than the last frame, in the columns of `fusion_server.core.report`."""
         rows = np.empty((self.tracks, self._columns))
-        return rows[: compiled.read(self.state, time_s, rows)]
+        return rows[: compiled.read(self.state, time_s, rows, NO_DETAILS)]
+
+    def detailed(self, time_s: float) -> tuple[Array, Array]:
+        """The report, and what a forecast needs of each of its tracks."""
+        rows, details = (
+            np.empty((self.tracks, self._columns)),
+            np.empty((self.tracks, DEVIATION + self.state.trails.shape[1])),
+        )
+        count = compiled.read(self.state, time_s, rows, details)
+        return rows[:count], details[:count]
 
     def copy(self) -> Engine:
         twin = copy.copy(self)

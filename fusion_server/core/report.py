@@ -3,22 +3,41 @@
 from __future__ import annotations
 
 from common.observations import Array
+from fusion_server.core import trails
 from fusion_server.core.estimate import aged, filtered
 from fusion_server.core.jit import kernel
-from fusion_server.core.kalman import predict
-from fusion_server.core.matrix import add, scaled
-from fusion_server.core.state import State, mat
+from fusion_server.core.kalman import Gaussian, predict
+from fusion_server.core.matrix import scaled, symmetric
+from fusion_server.core.state import State
 
 # The columns of a report. The cameras that support the track fill the rest of its row, padded with -1.
 ID, KIND, EXISTENCE = 0, 1, 2
 POSITION, VELOCITY, COVARIANCE, CAMERAS = slice(3, 5), slice(5, 7), slice(7, 11), slice(11, None)
 FIXED_COLUMNS = 11
 SUPPORT_S = 0.6
+# The columns of its details: the track's row in the state, the factors of h, h^2 and h^3 / 3 in its covariance h
+# seconds on, and its trail.
+INDEX, GROWTH, DEVIATION, TRAIL = 0, slice(1, 10), 10, slice(11, None)
 
 
 @kernel
-def report(state: State, time: float, rows: Array) -> int:
-    """Write a row for each track that is likelier than not to exist at `time`, and return their number."""
+def _detail(state: State, index: int, now: Gaussian, row: Array) -> None:
+    head, track = state.head[0], state.tracks[index]
+    kind = state.kinds[track.kind]
+    row[INDEX] = index
+    row[1], row[2], row[3], row[4] = scaled(symmetric(now[3]), 2 * kind.white)
+    row[5], row[6], row[7], row[8] = scaled(now[4], kind.white)
+    row[9] = kind.white * track.q + (not head.plain) * head.swerves * (head.swerve * kind.speed) ** 2
+    for column in range(state.trails.shape[1]):
+        row[DEVIATION + column] = state.trails[index, column]
+
+
+@kernel
+def report(state: State, time: float, rows: Array, details: Array) -> int:
+    """Write a row for each track that is likelier than not to exist at `time`, and return their number.
+
+    `details` gets a row for each too, if it has room.
+    """
     head, count = state.head[0], 0
     for index in range(head.tracks):
         track = state.tracks[index]
@@ -28,10 +47,12 @@ def report(state: State, time: float, rows: Array) -> int:
         odds = aged(track, odds, seen, head.time, max(time, head.time))
         if odds < 1:
             continue
-        p, v, A, _, _ = predict(estimate, max(time - since, 0.0), track.q)
-        # Errors that persist within a camera were left out of the filter, so that they would not average away.
-        kind = state.kinds[track.kind]
-        A = add(scaled(A, kind.white), scaled(mat(track.fused), kind.persistent))
+        now = predict(estimate, max(time - since, 0.0), track.q)
+        p, v, A = now[0], now[1], trails.stated(state.kinds[track.kind], track, now[2])
+        if len(details):
+            _detail(state, index, now, details[count])
+            if seen > track.seen:
+                trails.extend(state, track, details[count, DEVIATION:], since, estimate[0], estimate[2])
         row = rows[count]
         row[0], row[1], row[2], row[3], row[4], row[5], row[6] = track.id, track.kind, odds / (1 + odds), *p, *v
         row[7], row[8], row[9], row[10] = A

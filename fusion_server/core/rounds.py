@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from common.observations import Array
-from fusion_server.core import grid, habits
+from fusion_server.core import grid, habits, trails
 from fusion_server.core.association import associate
 from fusion_server.core.bias import corrected
 from fusion_server.core.births import name_tracks
@@ -72,6 +72,7 @@ def _take_round_in(state: State, index: int) -> None:
         put_vec(track.last_p, estimate[0])
         put_vec(track.last_v, estimate[1])
         suspected = swerve_odds(head, track) - track.alarm < alarm <= 1
+        trails.extend(state, track, state.trails[index], time, estimate[0], estimate[2])
         track.alarm, track.calm = (alarm, track.calm) if suspected else (0.0, seen)
     if track.founder >= 0:
         put_vec(track.first_p, estimate[0])
@@ -100,6 +101,8 @@ def _drop_lost(state: State) -> None:
                 state.tracks[kept] = track
                 for slot in range(track.views):
                     state.views[kept, slot] = state.views[index, slot]
+                for column in range(state.trails.shape[1]):
+                    state.trails[kept, column] = state.trails[index, column]
             kept += 1
         elif track.named and track.noted:
             habits.note(state, track.kind, vec(track.last_p), 0.0, (0.0, 0.0), 1.0)
@@ -149,16 +152,25 @@ def _add_frame(state: State, number: int, time: float, rows: Array) -> None:
 
 
 @kernel
+def begin(state: State, number: int, time: float) -> int:
+    """Open a round for this frame unless it belongs to the open one. Returns whether it did. Twice does no harm."""
+    head = state.head[0]
+    if head.frames and (state.cameras[number].round == head.round or time > head.time + ROUND_S):
+        _close(state)
+    if head.frames:
+        return 0
+    _open(state, time)
+    return 1
+
+
+@kernel
 def step(state: State, number: int, time: float, rows: Array) -> int:
     """Take one frame of admitted rows. Returns the number of tracks, or -1 with nothing done if there is no room."""
     head = state.head[0]
     # Each detection of a round can found one track, in whichever pass.
     if head.tracks + (head.detections if head.frames else 0) + len(rows) > len(state.tracks):
         return -1
-    if head.frames and (state.cameras[number].round == head.round or time > head.time + ROUND_S):
-        _close(state)
-    if not head.frames:
-        _open(state, time)
+    begin(state, number, time)
     _add_frame(state, number, time, rows)
     associate(state, number, head.frames < 0)  # never final; a literal False would be compiled as a second version
     if head.frames >= head.expected:

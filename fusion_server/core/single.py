@@ -8,10 +8,10 @@ that persists out of the averaging, as the main tracker does.
 from __future__ import annotations
 
 from common.observations import Array
-from fusion_server.core import kalman
+from fusion_server.core import kalman, trails
 from fusion_server.core.jit import kernel
 from fusion_server.core.matrix import ZERO, Mat, add, eye, inverse, mahalanobis, moved, scaled
-from fusion_server.core.state import KIND_COLUMN, SCORE_COLUMN, State, gaussian, mat, put_gaussian, put_mat
+from fusion_server.core.state import KIND_COLUMN, SCORE_COLUMN, State, gaussian, mat, put_gaussian, put_mat, vec
 
 SURE_ODDS = 1e6
 OUTLIER = 6.0  # squared deviations beyond which an observation counts for less
@@ -69,5 +69,7 @@ def step(state: State, camera: int, time: float, rows: Array) -> int:
         track.odds, track.born, track.seen, track.calm = SURE_ODDS, time, time, time
         track.q, track.coast_s = state.kinds[track.kind].acceleration, head.coast_s
         put_gaussian(track, kalman.start(z, R))
+        trails.clear(state.trails[0])
     _note_view(state, camera, time, R)
+    trails.extend(state, track, state.trails[0], time, vec(track.p), mat(track.A))
     return 1

@@ -35,6 +35,7 @@ HEAD = _record(
     " started"  # time of the first frame of all
     " map_cell mapped_s"  # the map of habits: the side of a cell, and the time that it covers
     " least_length"  # of any kind
+    " trail_s"  # the least time between a trail's samples
     " coast_s recover_s learn single plain " + " ".join(Priors._fields),
     vectors="map_corner",
 )
@@ -143,6 +144,7 @@ class State(NamedTuple):
     order: Array  # the round's cameras, in the order of their frames
     tracks: Array
     views: Array  # (tracks, views)
+    trails: Array  # (tracks, width)
     detections: Array
     floor: Grid  # the tracks
     # Scratch space, which means nothing between calls.

@@ -147,10 +147,14 @@ def _adjust(rig: _Rig, shared: list[Shared], spot_m: Array, prior_m: Array) -> A
             if len(pixels):
                 parts.append((project(world_m, row, *rig.lens(number, row)) - pixels) / max(1.0, pixels.max() / 1000))
             parts.append((row[LENS] - LENS_PRIOR[0]) / LENS_PRIOR[1] * rig.free[number, LENS])
-        return np.concatenate([*(part.ravel() for part in parts), values[:, DELAY] / 0.5, (spot - prior_m[0]) / prior_m[1]])
+        return np.concatenate(
+            [*(part.ravel() for part in parts), values[:, DELAY] / 0.5, (spot - prior_m[0]) / prior_m[1]]
+        )
 
     start = np.concatenate([spot_m, rig.values[rig.free]])
-    rig.values, spot_m = unpack(least_squares(residuals, start, loss="soft_l1", x_scale="jac", max_nfev=12, ftol=1e-5).x)
+    rig.values, spot_m = unpack(
+        least_squares(residuals, start, loss="soft_l1", x_scale="jac", max_nfev=12, ftol=1e-5).x
+    )
     return spot_m
 
 

@@ -19,6 +19,7 @@ StartOption = Annotated[float, typer.Option(help="Seconds from the recording's s
 EndOption = Annotated[Optional[float], typer.Option(help="Seconds from the recording's start.")]
 TrackerOption = Annotated[Optional[str], typer.Option(help="default, or plain: the paper's filter, for one object.")]
 DictionaryOption = Annotated[str, typer.Option(help="The ArUco dictionary.")]
+MotionOption = Annotated[Optional[Path], typer.Option(help="A motion model, in place of the site file's.")]
 FpsOption = Annotated[Optional[float], typer.Option(min=0.2, help="Look at no more video frames a second than this.")]
 
 
@@ -30,7 +31,7 @@ def need_server_python() -> None:
 
 def need_pytorch(what: str = "training") -> None:
     need_server_python()
-    if not all(map(importlib.util.find_spec, ("torch", "onnx", "safetensors", "timm", "transformers"))):
+    if not all(map(importlib.util.find_spec, ("torch", "onnx", "safetensors", "timm", "torchdiffeq", "transformers"))):
         raise UserError(f"{what} needs PyTorch; install the train extra: pip install '.[train]'")
 
 
@@ -47,12 +48,20 @@ def find_model(site: "Site", override: Optional[Path]) -> Optional[Path]:
     return models.find_model(site, override, export_detr)
 
 
-def open_site(path: Path, tracker: Optional[str] = None, fps: Optional[float] = None) -> "Site":
-    """The site, with what --tracker and --fps say in place of its own."""
+def open_site(
+    path: Path, tracker: Optional[str] = None, fps: Optional[float] = None, motion: Optional[Path] = None
+) -> "Site":
+    """The site, with what --tracker, --fps and --motion say in place of its own."""
     from common.site import load_site
 
     if tracker not in (None, "default", "plain"):
         raise UserError(f"there is no tracker {tracker!r}; use default or plain")
     site = load_site(path)
     settings = site.tracker.model_copy(update={"method": tracker}) if tracker else site.tracker
-    return site.model_copy(update={"tracker": settings, "max_fps": fps or site.max_fps})
+    return site.model_copy(
+        update={
+            "tracker": settings,
+            "max_fps": fps or site.max_fps,
+            "motion": str(motion.resolve()) if motion else site.motion,
+        }
+    )

@@ -12,6 +12,7 @@ from edge_node.cli import KeysOption, ModelOption, SiteArgument
 from sigmatrack.commands.shared import (
     EndOption,
     FpsOption,
+    MotionOption,
     PortOption,
     RecordingArgument,
     StartOption,
@@ -43,6 +44,7 @@ def replay(
     smooth: Annotated[bool, typer.Option("--smooth", help="Use later observations too.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Play in real time, with nodes and the dashboard.")] = False,
     port: PortOption = None,
+    motion: MotionOption = None,
     tracker: TrackerOption = None,
     fps: FpsOption = None,
 ) -> None:
@@ -52,7 +54,7 @@ def replay(
         raise UserError("--smooth needs the whole recording first; drop --live")
     if not (live or out):
         raise UserError("say where the tracks go: --out TRACKS.csv, or --live for the dashboard")
-    site = open_site(recording, tracker, fps)
+    site = open_site(recording, tracker, fps, motion)
     if live:
         from sigmatrack.launcher import replay_live
 
@@ -73,6 +75,7 @@ def evaluate(
     radius: Annotated[float, typer.Option(help="Metres within which a track matches the truth.")] = 1.0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     report: Annotated[Optional[Path], typer.Option(help="An HTML page with plots to write.")] = None,
+    motion: MotionOption = None,
     tracker: TrackerOption = None,
     fps: FpsOption = None,
 ) -> None:
@@ -85,7 +88,7 @@ def evaluate(
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--report {report} is not a page; name it like report.html")
-    site = open_site(recording, tracker, fps)
+    site = open_site(recording, tracker, fps, motion)
     model = model if tracks else find_model(site, model)
     if not (tracks or report or site.path("truth.csv").exists()):
         from sigmatrack.evaluation.agreement import agreement
@@ -107,6 +110,7 @@ def server(
     port: PortOption = None,
     listen: Annotated[str, typer.Option(envvar="SIGMATRACK_LISTEN", help="Where nodes connect.")] = DEFAULT_ENDPOINT,
     keys: KeysOption = None,
+    motion: MotionOption = None,
     tracker: TrackerOption = None,
 ) -> None:
     """Fuse the nodes' observations, and serve the tracks and the dashboard."""
@@ -115,6 +119,6 @@ def server(
     from fusion_server.server import open_port, serve
     from fusion_server.service import Service
 
-    place = open_site(site, tracker)
+    place = open_site(site, tracker, motion=motion)
     with open_port(port) as listener:
         serve(Service(place, find_model(place, model), listen, keys=KeyFolder(place, keys)), listener)

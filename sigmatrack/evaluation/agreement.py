@@ -12,8 +12,9 @@ from common.observations import Array
 from common.settings import TrackerSettings
 from common.site import Site
 from fusion_server.core import report as col
-from fusion_server.core.engine import Engine, Frame
+from fusion_server.core.engine import Frame
 from fusion_server.core.state import KIND_COLUMN
+from fusion_server.motion.engine import new_engine
 from sigmatrack import sampling, scoring
 from sigmatrack.recording import Recording, Span, span_of
 
@@ -25,7 +26,7 @@ SETTLE_S = 3.0  # and this near the span's ends
 def _camera_figures(site: Site, settings: TrackerSettings, frames: list[Frame], number: int, radius_m: float) -> dict:
     own = [frame for frame in frames if frame.camera == number and len(frame.rows)]
     others = [frame for frame in frames if frame.camera != number]
-    reports = scoring.reports_at(Engine(site, settings), others, np.array([frame.time_s for frame in own]))
+    reports = scoring.reports_at(new_engine(site, settings), others, np.array([frame.time_s for frame in own]))
     errors, covariances = [np.zeros((0, 2))], [np.zeros((0, 2, 2))]
     for frame, report in zip(own, reports, strict=True):
         (means, stated), tracks = frame.gaussians(), report[(report[:, col.CAMERAS] >= 0).any(axis=1)]
@@ -55,7 +56,7 @@ def _break_figures(site: Site, settings: TrackerSettings, frames: list[Frame], s
         for row in report:
             births.setdefault(row[col.ID], (time_s, row[col.POSITION]))
 
-    sampling.track(Engine(site, settings), frames, span, RATE, note)
+    sampling.track(new_engine(site, settings), frames, span, RATE, note)
     low, high = np.reshape(site.bounds, (2, 2))
     rim_m, settled_s = RIM * (high - low).min(), max(span.start_s, frames[0].time_s) + SETTLE_S
     breaks = sum(

@@ -18,8 +18,9 @@ from common.site import Site
 from edge_node.feeds import first_frame_s
 from edge_node.sources.opening import is_video
 from fusion_server.core import report as col
-from fusion_server.core.engine import Engine, Frame
+from fusion_server.core.engine import Frame
 from fusion_server.core.state import KIND_COLUMN
+from fusion_server.motion.engine import new_engine
 from sigmatrack import scoring
 from sigmatrack.recording import Recording, Span, span_of
 from sigmatrack.sampling import check_rate
@@ -126,7 +127,7 @@ def _of_pipeline(site: Site, truth: Truth, span: Span, model: Path | None, rate:
     frames, settings, poses = list(recording.frames(span)), tracker_settings(site, model), truth.at(instants)
 
     def cases(frames: list[Frame]) -> tuple[Case, dict[str, Case]]:
-        reports = scoring.reports_at(Engine(site, settings), frames, instants)
+        reports = scoring.reports_at(new_engine(site, settings), frames, instants)
         detectors = {
             name: detector_case(site, truth, span, frames, n, radius_m) for n, name in enumerate(site.camera_names)
         }

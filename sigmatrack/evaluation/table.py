@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from sigmatrack import pages
+
 COLUMNS = {
     "hota": ("HOTA", "{:.3f}"),
     "mota": ("MOTA", "{:.3f}"),
@@ -24,29 +26,17 @@ AGREEMENT = {
 }
 
 
-def _cells(columns: dict[str, tuple[str, str]], named: list[tuple[str, dict]]) -> list[list[str]]:
-    rows = [["", *(title for title, _ in columns.values())]]
-    for name, values in named:
-        rows.append([name, *(form.format(values[key]) if key in values else "-" for key, (_, form) in columns.items())])
-    return rows
-
-
 def cells(figures: dict) -> list[list[str]]:
     """A header, a row for the tracker, and one for each detector."""
-    return _cells(COLUMNS, [("tracker", figures), *figures["detectors"].items()])
-
-
-def _aligned(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+    return pages.cells(COLUMNS, [("tracker", figures), *figures["detectors"].items()])
 
 
 def as_text(figures: dict) -> str:
     if "breaks" not in figures:
-        return _aligned(cells(figures))
+        return pages.aligned(cells(figures))
     breaks = "{tracks} tracks in {track_minutes:.1f} track-minutes; "
     breaks += "{breaks} began inside the floor, {breaks_per_minute:.2f} a minute"
-    table = _aligned(_cells(AGREEMENT, list(figures["detectors"].items())))
+    table = pages.aligned(pages.cells(AGREEMENT, list(figures["detectors"].items())))
     return "\n".join(
         [
             "There is no truth, so each camera is compared with the others.",

@@ -1,0 +1,1 @@
+"""Forecasts, from the Kalman model or from a learned one."""

@@ -1,0 +1,1 @@
+"""Data for motion models, their baselines, and their evaluation."""

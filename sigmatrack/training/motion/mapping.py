@@ -1,0 +1,45 @@
+"""Making the map of a site's habits."""
+
+from __future__ import annotations
+
+import zlib
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from common.observations import Array
+from fusion_server.motion.habits import LOOKS, Habits
+from fusion_server.motion.manifest import MotionManifest
+from sigmatrack.motion.data import Series
+
+FOLDS, BLOCK_STEPS = 8, 100
+BLUR = 3.0  # typical changes of one step
+MAX_CELLS = 400  # along a side
+
+
+def fold_of(series: Series, times: Array, step: float) -> Array:
+    return ((times - series.times[0]) // (BLOCK_STEPS * step) + zlib.crc32(series.source.encode()[-12:])).astype(
+        int
+    ) % FOLDS
+
+
+def map_habits(series: list[Series], manifest: MotionManifest, without: int | None = None) -> Habits:
+    """An example must not see its own future on the map, so training uses maps `without` the example's fold."""
+    rows = []
+    for each in (each.thinned(manifest.step / 2) for each in series):
+        used = np.all(
+            [fold_of(each, each.times[1:] - back * manifest.step, manifest.step) != without for back in (-10, 20)],
+            axis=0,
+        )
+        rows.append(np.column_stack([each.values[1:], np.diff(each.values, axis=0) * used[:, None]]))
+    places, changes = np.hsplit(np.concatenate(rows), 2)
+    margin = (np.abs(LOOKS).max() / 2 + BLUR) * manifest.speed
+    low, high = np.quantile(places, [0.0005, 0.9995], axis=0) + [[-margin], [margin]]
+    cell = max(BLUR * manifest.speed / 4, (high - low).max() / MAX_CELLS)
+    edges = [np.linspace(a, b, int((b - a) / cell) + 2) for a, b in zip(low, high, strict=True)]
+    sums = [np.histogram2d(*places.T, edges, weights=w)[0] for w in (np.hypot(*changes.T), *changes.T)]
+    length, *ways = (gaussian_filter(each, BLUR * manifest.speed / cell, mode="constant") for each in sums)
+    usual = (length**2).sum() / (length.sum() + 1e-12) / 2 + 1e-12
+    return Habits(
+        np.concatenate([low, high]), (np.dstack([length, *ways]) / (length + usual)[..., None]).astype(np.float32)
+    )
