@@ -19,9 +19,10 @@ from benchmarks import peers
 from benchmarks.datasets import RATE_AND_START, Dataset
 from common.observations import Array
 from common.settings import TrackerSettings
+from fusion_server import sampling
 from fusion_server.core import report as col
 from fusion_server.core.engine import Engine
-from sigmatrack import sampling, scoring, smoothing
+from sigmatrack import scoring, smoothing
 from sigmatrack.recording import span_of
 
 

@@ -27,9 +27,10 @@ from common.manifest import Manifest, load_manifest
 from common.site import load_site
 from edge_node.runtimes.onnx_runtime import OnnxRuntime
 from fusion_server.core.engine import Engine, Frame
+from fusion_server.sampling import Span
 from sigmatrack import scoring
 from sigmatrack.evaluation.evaluate import Case, detector_case
-from sigmatrack.recording import WARM_UP_S, Span
+from sigmatrack.recording import WARM_UP_S
 from sigmatrack.snapshots import snapshots
 from sigmatrack.training.loop import optimise
 from sigmatrack.training.options import SNAPSHOT_RATE, Options

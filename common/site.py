@@ -42,6 +42,8 @@ EXAMPLES = {
     "distortion": "distortion = [k1, k2, p1, p2, k3]",
     "rotation": "rotation = [1.9, 0.0, 0.0] (a Rodrigues vector, world to camera)",
     "translation": "translation = [-2.5, 0.9, 0.5] (metres, world to camera)",
+    "anchors": "[[anchors]] with x, y, lat and lon",
+    "url": 'url = "mqtt://host:1883"',
     "polygon": "polygon = [[1, 1], [2, 1], [2, 2]]",
     "points": "points = [[0, 3], [2, 3]]",
 }
@@ -101,11 +103,35 @@ class CameraConfig(Schema):
 
 
 class Zone(Schema):
-    polygon: List[Point] = Field(min_length=3)
+    polygon: List[Point] = Field(min_length=3, max_length=MAX_POINTS)
+    dwell: PositiveFloat = 10.0  # seconds inside that make a dwell event
 
 
 class Line(Schema):
-    points: List[Point] = Field(min_length=2)
+    points: List[Point] = Field(min_length=2, max_length=MAX_POINTS)
+
+
+class Anchor(Schema):
+    """A point of the floor whose WGS84 degrees are known."""
+
+    x: float
+    y: float
+    lat: float = Field(ge=-90, le=90)
+    lon: float = Field(ge=-180, le=180)
+
+
+class HistorySettings(Schema):
+    enabled: bool = True
+    path: Optional[str] = None
+    days: PositiveFloat = 30.0
+    gigabytes: PositiveFloat = 10.0
+    rate: float = Field(default=5.0, ge=0.1, le=50)  # a second, at which tracks are stored and events are decided
+
+
+class MqttSettings(Schema):
+    url: str = Field(repr=False)  # it may hold a password
+    topic: Optional[str] = Field(default=None, pattern=r"^[^+#\x00]+$")
+    rate: float = Field(default=5.0, ge=0.01, le=100)  # tracks messages a second
 
 
 class Site(Schema):
@@ -117,8 +143,11 @@ class Site(Schema):
     plan: Optional[str] = None  # a picture that covers the bounds
     objects: Dict[str, ObjectKind] = Field(min_length=1, max_length=MAX_KINDS)
     cameras: Dict[str, CameraConfig] = Field(min_length=1, max_length=MAX_CAMERAS)
-    zones: Dict[str, Zone] = Field(default_factory=dict)
-    lines: Dict[str, Line] = Field(default_factory=dict)
+    zones: Dict[str, Zone] = Field(default_factory=dict, max_length=MAX_CAMERAS)
+    lines: Dict[str, Line] = Field(default_factory=dict, max_length=MAX_CAMERAS)
+    anchors: List[Anchor] = Field(default_factory=list, max_length=MAX_POINTS)
+    history: HistorySettings = HistorySettings()
+    mqtt: Optional[MqttSettings] = None
     tracker: TrackerSettings = TrackerSettings()  # the keys that are given override the model's
     _folder: Path = PrivateAttr(default_factory=Path)
 

@@ -91,7 +91,11 @@ class Ingest:
         """The answer to `/api/v1/nodes`. Warnings that are new are logged too."""
         names, cameras = list(self.nodes), self._lanes.live.state.cameras
         alignments = [
-            {"bias": offset, "knocked": bool(knocked), "knocked_with": names[partner] if partner >= 0 else None}
+            {
+                "bias": offset,
+                "knocked": bool(knocked),
+                "knocked_with": names[partner] if knocked and partner >= 0 else None,
+            }
             for offset, knocked, partner in zip(
                 *(cameras[f].tolist() for f in ("offset", "knocked", "partner")), strict=True
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from common.settings import TrackerSettings
 from common.site import Site
@@ -40,7 +40,7 @@ class Lanes:
     """The live view takes each frame once, on arrival. Where that was out of order, it is rebased: a copy of the
     committed state catches up with the buffer, a slice at a time, and then takes its place."""
 
-    def __init__(self, site: Site, settings: TrackerSettings, on_commit: CommitHook | None = None) -> None:
+    def __init__(self, site: Site, settings: TrackerSettings, on_commit: Sequence[CommitHook] = ()) -> None:
         self.buffer = ReorderBuffer(len(site.cameras), settings.max_delay_s)
         self.committed, self._on_commit = new_engine(site, settings), on_commit
         self._live = _Lane(self.committed.copy())
@@ -67,8 +67,8 @@ class Lanes:
 
     def commit(self, now_s: float) -> None:
         for frame in self.buffer.release(now_s):
-            if self._on_commit:
-                self._on_commit(self.committed, frame)
+            for hook in self._on_commit:
+                hook(self.committed, frame)
             self.committed.step(*frame)
 
     def rebase(self, detections: int) -> bool:

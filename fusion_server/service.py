@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import math
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-import orjson
 import zmq
 
 from common import wire
@@ -17,17 +18,24 @@ from common.keys import KeyFolder
 from common.manifest import model_hash, tracker_settings
 from common.notify import Watchdog
 from common.site import Site
+from fusion_server.chronicle import Chronicle
 from fusion_server.gate import Gate
+from fusion_server.geo import earth_of
+from fusion_server.history.writer import HistoryWriter
 from fusion_server.ingest import Ingest
 from fusion_server.lanes import CommitHook, Lanes
+from fusion_server.motion.engine import outlook
+from fusion_server.mqtt import MqttOutput
 from fusion_server.snapshot import Snapshot
 from fusion_server.timeline import Timeline
+
+log = logging.getLogger(__name__)
 
 BATCH = 128  # messages between two looks at the clock
 IDLE_S = 0.1  # a snapshot is published at least this often
 SNAPSHOT_S_PER_TRACK = 25e-6  # and at most so often that serialising takes about a tenth of the time
 COMMIT_S = 0.01
-NODES_S = 0.5
+LOOK_ROUND_S = 0.4
 REBASE_SLICE = 1500  # detections
 REBASE_SHARE = 0.08  # of the thread's time
 DISCONNECT_BYTES = 16 << 20  # ZeroMQ drops the sender of a larger message before it takes the memory
@@ -43,35 +51,54 @@ class Service:
         timeline: Timeline | None = None,
         on_commit: CommitHook | None = None,
         keys: KeyFolder | None = None,
+        history: Path | None = None,
     ) -> None:
         self.site, self._timeline, self._watchdog = site, timeline or Timeline(), Watchdog()
-        key = keys.server_key(listen) if keys else None
-        self.lanes = Lanes(site, tracker_settings(site, model), on_commit)
-        self._ingest = Ingest(site, self.lanes, self._timeline, model_hash(model) if model else None)
-        self._names = site.camera_names, site.kinds
+        self.earth, settings, key = (
+            earth_of(site),
+            tracker_settings(site, model),
+            keys.server_key(listen) if keys else None,
+        )
+        self._names, self._max_delay_s = (site.camera_names, site.kinds), settings.max_delay_s
         self.on_snapshot: Callable[[], None] = lambda: None
         self.stopping = threading.Event()
         self._committed_s = self._described_s = self._rebase_from_s = -math.inf
         self._unpublished, self._rebase_cost_s = False, 0.0
-
-        self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.ROUTER)
-        self._socket.linger, self._socket.maxmsgsize, self._socket.backlog = 0, DISCONNECT_BYTES, 4096
-        self._gate = Gate(self._socket, key, keys) if key and keys else None
-        try:
-            self._socket.bind(listen)
-        except zmq.ZMQError as error:
-            self._close()
-            cause = zmq.strerror(error.errno or 0).lower()
-            raise UserError(f"can't listen on {listen} ({cause}); give --listen like tcp://127.0.0.1:5571") from None
-        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
-        self._publish()
-        self._describe_nodes()
-
-    def _close(self) -> None:
-        if self._gate:
-            self._gate.close()
-        self._context.destroy()
+        with contextlib.ExitStack() as stack:
+            writer = (
+                stack.enter_context(contextlib.closing(HistoryWriter(history, site, settings))) if history else None
+            )
+            if writer and (ahead_s := self._timeline.keep_after(writer.last_s)):
+                log.warning("The clock is %.0f s behind the history, so times go on from the history's end", ahead_s)
+            start_s = max(
+                self._timeline.now() - self._max_delay_s,
+                math.nextafter(writer.last_s if writer else -math.inf, math.inf),
+            )
+            self.chronicle = Chronicle(site, writer, start_s)
+            self.lanes = Lanes(site, settings, [self.chronicle.before, *filter(None, [on_commit])])
+            self.lanes.buffer.released_s = writer.last_s if writer else -math.inf
+            self._ingest = Ingest(site, self.lanes, self._timeline, model_hash(model) if model else None)
+            self._publish()
+            self._mqtt = MqttOutput(site.mqtt, site.name, lambda: self.snapshot.json()) if site.mqtt else None
+            if self._mqtt:
+                stack.callback(self._mqtt.close)
+                self.chronicle.on_event = self._mqtt.publish_event
+            self._socket = stack.enter_context(zmq.Context()).socket(zmq.ROUTER)
+            self._socket.linger, self._socket.maxmsgsize, self._socket.backlog = 0, DISCONNECT_BYTES, 4096
+            stack.callback(self._socket.close)
+            self._gate = (
+                stack.enter_context(contextlib.closing(Gate(self._socket, key, keys))) if key and keys else None
+            )
+            try:
+                self._socket.bind(listen)
+            except zmq.ZMQError as error:
+                cause = zmq.strerror(error.errno or 0).lower()
+                raise UserError(
+                    f"can't listen on {listen} ({cause}); give --listen like tcp://127.0.0.1:5571"
+                ) from None
+            self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+            self._look_round()
+            self._resources = stack.pop_all()
 
     @property
     def healthy(self) -> bool:
@@ -79,18 +106,19 @@ class Service:
 
     @property
     def _snapshot_due_s(self) -> float:
-        return self._published_s + (SNAPSHOT_S_PER_TRACK * len(self.snapshot.report) if self._unpublished else IDLE_S)
+        return self._published_s + (
+            SNAPSHOT_S_PER_TRACK * len(self.snapshot.outlook.rows) if self._unpublished else IDLE_S
+        )
 
     def run(self) -> None:
         """Work until `stopping` is set, then commit what is still buffered."""
-        try:
+        with self._resources:
             while not self.stopping.is_set():
                 self._turn()
             while self._receive() == BATCH and self.healthy:
                 pass
             self.lanes.commit(math.inf)
-        finally:
-            self._close()
+            self.chronicle.finish(self.lanes.committed)
 
     def _turn(self) -> None:
         now, due = time.monotonic(), self._snapshot_due_s
@@ -103,11 +131,12 @@ class Service:
             self._publish()
         if now - self._committed_s >= COMMIT_S:
             self._committed_s = now
-            self.lanes.commit(self._timeline.now())
+            self.lanes.commit(now_s := self._timeline.now())
+            self.chronicle.pass_time(self.lanes.committed, now_s - self._max_delay_s)
         if self.lanes.needs_rebase and now >= self._rebase_from_s:
             self._rebase()
-        if now - self._described_s >= NODES_S:
-            self._describe_nodes()
+        if now - self._described_s >= LOOK_ROUND_S:
+            self._look_round()
 
     def _receive(self) -> int:
         socket, ingest, now_s, count = self._socket, self._ingest, self._timeline.now(), 0
@@ -136,15 +165,18 @@ class Service:
 
     def _publish(self) -> None:
         now_s, newest = self._timeline.now(), [node.newest for node in self._ingest.nodes.values()]
-        self.snapshot = Snapshot(now_s, self.lanes.live.report(now_s), newest, *self._names)
+        self.snapshot = Snapshot(outlook(self.lanes.live, now_s), newest, *self._names, self.earth)
         self._published_s, self._unpublished = time.monotonic(), False
         self.on_snapshot()
 
-    def _describe_nodes(self) -> None:
+    def _look_round(self) -> None:
+        """What is done a few times a second."""
+        self.chronicle.flush()
         self._described_s = time.monotonic()
         self._watchdog.alive()
         if self._gate:
             self._gate.refresh()
             if self._gate.strangers:
                 self._ingest.refused["unknown key"] = self._gate.strangers
-        self.nodes_json = orjson.dumps(self._ingest.describe(self._timeline.now()))
+        troubles = [output.trouble for output in (self.chronicle.writer, self._mqtt) if output and output.trouble]
+        self.health = self._ingest.describe(self._timeline.now()) | {"warnings": troubles}

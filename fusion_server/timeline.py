@@ -28,6 +28,12 @@ class Timeline:
         self._players[camera] = now
         return self._shift_s
 
+    def keep_after(self, time_s: float) -> float:
+        """Run ahead of the wall clock if that lies before `time_s`, since ids come from time. Returns by how much."""
+        ahead_s = max(0.0, time_s - self.now())
+        self._offset_s += ahead_s
+        return ahead_s
+
     def stopped(self, camera: str) -> None:
         self._players.pop(camera, None)
 

@@ -2,7 +2,7 @@
 
 from common.commands import new_app, run_app
 from edge_node import cli as edge
-from sigmatrack.commands import fleet, learning, motion, setup, tracking
+from sigmatrack.commands import fleet, learning, motion, serving, setup, tracking
 from sigmatrack.commands.shared import export_detr
 
 app = new_app("Turn a few cameras into live positions on a map, each with an uncertainty that can be trusted.")
@@ -15,7 +15,8 @@ for command in (
     learning.train,
     tracking.replay,
     tracking.evaluate,
-    tracking.server,
+    serving.server,
+    serving.export,
     fleet.enroll,
     fleet.deploy,
     fleet.gather,

@@ -42,9 +42,15 @@ def site_table(site: Site) -> dict:
     return site.model_dump(exclude_unset=True, exclude_none=True)
 
 
-def _site_file(site: Site, cameras: list[str], model: Path | None) -> str:
+def _name(key: str, path: Path) -> str:
+    return key if path.is_dir() else key + path.suffix
+
+
+def _site_file(site: Site, cameras: list[str], files: dict[str, Path], serving: bool) -> str:
     """Other cameras' sources stay behind, and so do their passwords."""
-    table = site_table(site) | ({"model": "model"} if model else {})
+    left_out = "model", "motion", "plan", "" if serving else "mqtt"
+    table: dict = {key: _name(key, path) for key, path in files.items()}
+    table |= {key: each for key, each in site_table(site).items() if key not in left_out}
     for name, camera in table["cameras"].items():
         if name not in cameras:
             camera.pop("source", None)
@@ -62,10 +68,13 @@ def write_bundle(
     for address in filter(None, (server, listen)):
         if not re.fullmatch(ENDPOINT, address):
             raise UserError(f"{address!r} is no address; write it like tcp://192.168.1.10:5570")
-    (folder / "site.toml").write_text(_site_file(site, cameras, model), encoding="utf-8")
+    named = {key: site.path(text) for key, text in (("motion", site.motion), ("plan", site.plan)) if text and listen}
+    named |= {"model": model} if model else {}
+    (folder / "site.toml").write_text(_site_file(site, cameras, named, bool(listen)), encoding="utf-8")
+    for key, path in named.items():
+        (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / _name(key, path))
     if model:
         load_manifest(model)
-        shutil.copytree(model, folder / "model")
     elif any(is_video(site, name) for name in cameras):
         raise UserError("a node needs a model; pass --model (see `sigmatrack train`)")
     files = [keys.file(name, "secret") for name in cameras if keys.node_key(name, server)]

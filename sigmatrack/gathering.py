@@ -32,8 +32,9 @@ def _trim(path: Path, ending: bytes) -> None:
 
 def gather(site: Site, places: list[str], out: Path) -> None:
     """Each of `places` is a folder here, or HOST:FOLDER."""
-    table = site_table(site)
-    table.pop("model", None)
+    table = {
+        key: each for key, each in site_table(site).items() if key not in ("model", "motion", "plan", "mqtt", "history")
+    }
     with new_folder(out) as folder:
         cameras = {}
         for place in places:

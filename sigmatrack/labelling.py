@@ -29,12 +29,13 @@ from edge_node.sources.opening import is_video, open_video
 from edge_node.sources.video import VideoFile, thinned
 from fusion_server.core import report as col
 from fusion_server.core.engine import Engine, Frame, admit
+from fusion_server.sampling import Span
 from sigmatrack import smoothing
 from sigmatrack.aruco import MarkerFinder
 from sigmatrack.contact_sheet import write_contact_sheet
 from sigmatrack.importers.bodies import Trail, write_truth
 from sigmatrack.progress import progress_bars
-from sigmatrack.recording import Span, span_of
+from sigmatrack.recording import span_of
 from sigmatrack.truth import LABELS_FILE, Truth
 
 log = logging.getLogger(__name__)

@@ -5,16 +5,17 @@ from __future__ import annotations
 import contextlib
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from common.errors import UserError
 from common.site import Site
-from fusion_server.server import open_port, serve
+from fusion_server.sampling import Sampler
+from fusion_server.server import Web, serve
 from fusion_server.service import Service
 from fusion_server.timeline import ReplayTimeline
 from sigmatrack.recording import Recording, span_of
-from sigmatrack.sampling import Sampler
 from sigmatrack.tracks_file import tracks_file
 
 # `python -m` would look in the working folder first, where a user's own `common` could hide ours.
@@ -68,14 +69,15 @@ def replay_live(
     span = span_of(sources.first_s, start, end)
     sources.check(span)
     with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(open_port(port))
+        listener, scratch = stack.enter_context(Web(port).listen()), stack.enter_context(tempfile.TemporaryDirectory())
         sampler = Sampler(span, rate, stack.enter_context(tracks_file(out, site)).write) if out else None
         timeline = ReplayTimeline(span.warm_up_s, site.cameras)
-        service = Service(site, model, "tcp://127.0.0.1:*", timeline, sampler.before if sampler else None)
+        history, on_commit = Path(scratch, "history.sqlite"), sampler.before if sampler else None
+        service = Service(site, model, "tcp://127.0.0.1:*", timeline, on_commit, history=history)
         arguments = ["--server", service.endpoint, "--span", repr(float(span.warm_up_s)), repr(span.end_s)]
         arguments += ([f"--model={model}"] if model else []) + ["--loop"] * loop + [str(recording.resolve())]
         arguments += [f"--fps={site.max_fps}"] if site.max_fps else []
         processes = stack.enter_context(_nodes(site.camera_names, arguments))
-        serve(service, listener, lambda: _all_ended(processes, timeline))
+        serve(service, Web(port), listener, lambda: _all_ended(processes, timeline))
         if sampler:
             sampler.finish(service.lanes.committed)

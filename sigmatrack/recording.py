@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 from common.errors import UserError
 from common.observations import Observations
@@ -19,19 +18,12 @@ from common.site import Site
 from edge_node.feeds import observations, open_feed
 from edge_node.sources.opening import is_video
 from fusion_server.core.engine import Frame, admit
+from fusion_server.sampling import Span
 
 log = logging.getLogger(__name__)
 
 CHUNK = 64  # frames that a camera's thread works ahead
 WARM_UP_S = 2.0
-
-
-class Span(NamedTuple):
-    """A stretch on the recording's clock."""
-
-    start_s: float
-    end_s: float
-    warm_up_s: float  # tracking starts here, so that tracks are under way by `start_s`
 
 
 def span_of(first_frame_s: float, start: float = 0.0, end: float | None = None) -> Span:

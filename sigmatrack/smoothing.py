@@ -14,8 +14,7 @@ from common.observations import Array
 from fusion_server.core import report as col
 from fusion_server.core.engine import Engine, Frame
 from fusion_server.core.priors import Priors
-from sigmatrack.recording import Span
-from sigmatrack.sampling import Sink, check_rate, tick_at_or_after
+from fusion_server.sampling import Sink, Span, check_rate, tick_at_or_after
 
 BACKFILL_S = 1.0  # a track begins at most this long before it was first reported
 MARGIN_S = 0.07  # a track is extended this far past its first and last sighting

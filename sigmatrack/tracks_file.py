@@ -48,8 +48,7 @@ class TracksWriter:
         self.rows += len(rows)
 
 
-@contextlib.contextmanager
-def tracks_file(path: Path, site: Site) -> Iterator[TracksWriter]:
+def check_output(path: Path, site: Site) -> None:
     inputs = [
         "site.toml",
         "truth.csv",
@@ -59,6 +58,11 @@ def tracks_file(path: Path, site: Site) -> Iterator[TracksWriter]:
     inputs += [str(Path(source).with_suffix(".times.csv")) for source in inputs[3:]]
     if path.is_dir() or path.resolve() in {site.path(name).resolve() for name in inputs}:
         raise UserError(f"--out {path} is a folder or part of the recording; name a new file")
+
+
+@contextlib.contextmanager
+def tracks_file(path: Path, site: Site) -> Iterator[TracksWriter]:
+    check_output(path, site)
     with whole_file(path) as file:
         yield TracksWriter(file, site)
 
@@ -70,6 +74,9 @@ def read_tracks(path: Path, site: Site) -> tuple[Array, Array]:
     rows[:, col.ID] = np.unique(table.text("id"), return_inverse=True)[1]
     rows[:, col.KIND] = kind_column(table, site, np.ones(len(table), bool))
     rows[:, col.POSITION] = np.column_stack([table.numbers("x"), table.numbers("y")])
+    rows[:, col.EXISTENCE] = table.numbers("existence", 1.0).clip(0, 1) if "existence" in table else 1.0
+    if "vx" in table and "vy" in table:
+        rows[:, col.VELOCITY] = np.column_stack([table.numbers("vx", np.nan), table.numbers("vy", np.nan)])
     if all(name in table for name in COLUMNS[6:9]):
         xx, xy, yy = (table.numbers(name) for name in COLUMNS[6:9])
         table.require((xx > 0) & (xx * yy > xy * xy), "the covariance is not positive definite; were digits lost?")

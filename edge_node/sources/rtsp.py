@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import cv2
 
-from common.errors import UserError
 from common.observations import Array
+from common.secrets import host_of, with_secrets
 from common.site import CameraConfig
 from edge_node.sources.capture import SourceError
 from edge_node.sources.stream_clock import StreamClock
@@ -21,24 +21,6 @@ TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 OPEN_TIMEOUT_MS, READ_TIMEOUT_MS = 5000, 2000
 # FFmpeg would else watch the stream for some seconds before it gives the first frame.
 FFMPEG_OPTIONS = "rtsp_transport;tcp|analyzeduration;200000|fpsprobesize;0"
-
-
-def with_secrets(source: str) -> str:
-    """The address with each ${NAME} taken from the environment."""
-
-    def value(found: re.Match[str]) -> str:
-        if found[1] not in os.environ:
-            raise UserError(f"the camera's source needs ${{{found[1]}}}; set it in the node's environment")
-        return quote(os.environ[found[1]], safe="")
-
-    return re.sub(r"\$\{(\w+)\}", value, source)
-
-
-def host_of(source: str) -> str:
-    """All that may be shown of an address: some cameras take the password in the path or the query."""
-    host = source.partition("://")[2].rpartition("@")[2]
-    plain = re.match(r"(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d+)?(?=/|$)", host)
-    return plain[0] if plain and "=" not in source.rpartition("@")[0] else "its address"
 
 
 def jetson_pipelines(address: str) -> list[str]:

@@ -132,7 +132,7 @@ def _add_frame(state: State, number: int, time: float, rows: Array) -> None:
     head.expected += camera.time <= head.time - HEARD_S and head.round > 1
     gap = time - camera.time
     camera.interval, camera.gap = min(gap, camera.gap, LONGEST_INTERVAL_S) if gap < math.inf else LATE_S, gap
-    camera.serial = max(camera.serial + camera.count, int(time * (IDS_PER_SECOND // len(state.cameras))))
+    camera.serial = max(camera.serial + camera.count, int(time * IDS_PER_SECOND / len(state.cameras)))
     camera.time, camera.round, camera.first, camera.count = time, head.round, head.detections, len(rows)
     for row in range(len(rows)):
         detection = state.detections[camera.first + row]

@@ -18,9 +18,9 @@ from pydantic import Field, FiniteFloat
 from common.errors import UserError
 from common.geometry import Camera, rescale_pixels
 from common.site import MAX_POINTS, Site, load_site
-from fusion_server.access import Access
-from fusion_server.api import DASHBOARD, PAGE_HEADERS, plan_response
-from fusion_server.server import open_port
+from fusion_server.http.access import Access
+from fusion_server.http.responses import DASHBOARD, PAGE_HEADERS, plan_response
+from fusion_server.server import Web
 from sigmatrack.calibration.calibrate import take_makers_lenses
 from sigmatrack.calibration.points import Points, fit_camera, on_floor, stored_points
 from sigmatrack.calibration.site_file import edit_cameras
@@ -110,7 +110,7 @@ def create_page(path: Path, stills: Path | None, only: str | None) -> FastAPI:
 
 def serve_page(path: Path, stills: Path | None, only: str | None, port: int | None) -> None:
     app = create_page(path, stills, only)
-    with open_port(0 if port is None else port) as listener, contextlib.suppress(KeyboardInterrupt):
+    with Web(port or 0).listen() as listener, contextlib.suppress(KeyboardInterrupt):
         print(
             f"Calibration: http://127.0.0.1:{listener.getsockname()[1]}/\nSave each camera there. Ctrl-C stops.",
             flush=True,

@@ -16,8 +16,8 @@ from edge_node.detector import check_picture
 from edge_node.feeds import observations, open_feed
 from edge_node.sources.opening import is_video, open_video
 from edge_node.sources.video import shrink
+from fusion_server.sampling import Span
 from sigmatrack.foreground import BACKGROUND_FRAMES, Background, blob_size
-from sigmatrack.recording import Span
 
 LINK_SHARE = 0.06  # picture widths that a sighting may move between frames
 LONGEST_STEP_S = 0.55

@@ -6,9 +6,8 @@ from typing import Optional
 import typer
 from typing_extensions import Annotated
 
-from common.commands import DEFAULT_ENDPOINT
 from common.errors import UserError
-from edge_node.cli import KeysOption, ModelOption, SiteArgument
+from edge_node.cli import ModelOption
 from sigmatrack.commands.shared import (
     EndOption,
     FpsOption,
@@ -42,6 +41,7 @@ def replay(
     start: StartOption = 0.0,
     end: EndOption = None,
     smooth: Annotated[bool, typer.Option("--smooth", help="Use later observations too.")] = False,
+    events: Annotated[Optional[Path], typer.Option(help="A table of zone and line events to write.")] = None,
     live: Annotated[bool, typer.Option("--live", help="Play in real time, with nodes and the dashboard.")] = False,
     port: PortOption = None,
     motion: MotionOption = None,
@@ -50,8 +50,8 @@ def replay(
 ) -> None:
     """Run the whole pipeline on a recording."""
     need_server_python()
-    if live and smooth:
-        raise UserError("--smooth needs the whole recording first; drop --live")
+    if live and (smooth or events):
+        raise UserError("--smooth and --events are for offline replay; drop --live")
     if not (live or out):
         raise UserError("say where the tracks go: --out TRACKS.csv, or --live for the dashboard")
     site = open_site(recording, tracker, fps, motion)
@@ -62,7 +62,7 @@ def replay(
     elif out:
         from sigmatrack.replay import replay
 
-        replay(site, find_model(site, model), out, rate, start, end, smooth)
+        replay(site, find_model(site, model), out, rate, start, end, smooth, events)
 
 
 def evaluate(
@@ -102,23 +102,3 @@ def evaluate(
         from sigmatrack.evaluation.report import write_report
 
         write_report(evaluation, report)
-
-
-def server(
-    site: SiteArgument,
-    model: ModelOption = None,
-    port: PortOption = None,
-    listen: Annotated[str, typer.Option(envvar="SIGMATRACK_LISTEN", help="Where nodes connect.")] = DEFAULT_ENDPOINT,
-    keys: KeysOption = None,
-    motion: MotionOption = None,
-    tracker: TrackerOption = None,
-) -> None:
-    """Fuse the nodes' observations, and serve the tracks and the dashboard."""
-    need_server_python()
-    from common.keys import KeyFolder
-    from fusion_server.server import open_port, serve
-    from fusion_server.service import Service
-
-    place = open_site(site, tracker, motion=motion)
-    with open_port(port) as listener:
-        serve(Service(place, find_model(place, model), listen, keys=KeyFolder(place, keys)), listener)

@@ -11,12 +11,14 @@ from common.manifest import tracker_settings
 from common.observations import Array
 from common.settings import TrackerSettings
 from common.site import Site
+from fusion_server import sampling
 from fusion_server.core import report as col
 from fusion_server.core.engine import Frame
 from fusion_server.core.state import KIND_COLUMN
 from fusion_server.motion.engine import new_engine
-from sigmatrack import sampling, scoring
-from sigmatrack.recording import Recording, Span, span_of
+from fusion_server.sampling import Span
+from sigmatrack import scoring
+from sigmatrack.recording import Recording, span_of
 
 RATE = 10.0
 RIM = 0.1  # of the floor's shorter side: tracks may begin and end this near the bounds

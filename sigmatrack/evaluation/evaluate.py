@@ -21,9 +21,9 @@ from fusion_server.core import report as col
 from fusion_server.core.engine import Frame
 from fusion_server.core.state import KIND_COLUMN
 from fusion_server.motion.engine import new_engine
+from fusion_server.sampling import Span, check_rate
 from sigmatrack import scoring
-from sigmatrack.recording import Recording, Span, span_of
-from sigmatrack.sampling import check_rate
+from sigmatrack.recording import Recording, span_of
 from sigmatrack.tracks_file import read_tracks
 from sigmatrack.truth import MAX_GAP_S, SAME_TIME_S, Poses, Truth, by_instant
 

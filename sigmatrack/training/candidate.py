@@ -9,7 +9,7 @@ from torch import nn
 
 from common.manifest import Manifest
 from fusion_server.core.engine import Frame
-from sigmatrack.recording import Span
+from fusion_server.sampling import Span
 from sigmatrack.training.take import Take
 
 

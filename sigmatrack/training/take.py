@@ -14,7 +14,8 @@ from common.site import load_site
 from edge_node.detector import check_picture
 from edge_node.sources.opening import is_video, open_video
 from edge_node.sources.video import shrink
-from sigmatrack.recording import Span, span_of
+from fusion_server.sampling import Span
+from sigmatrack.recording import span_of
 from sigmatrack.truth import LABELS_FILE, TRUTH_FILE, Truth
 
 VALIDATION_SHARE = 1 / 6

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from common.errors import UserError
+from common.secrets import host_of, with_secrets
 from edge_node.sources import live, rtsp, zed_uvc
 from edge_node.sources.capture import SourceError
 from edge_node.sources.live import LiveSource
@@ -175,14 +176,14 @@ def test_a_streams_frames_get_their_true_spacing_whatever_its_stamps_claim(true_
     ],
 )
 def test_only_a_streams_host_is_ever_shown(source, shown):
-    assert rtsp.host_of(source) == shown
+    assert host_of(source) == shown
 
 
 def test_a_password_from_the_environment_stays_one_value_in_the_address_and_the_pipeline(monkeypatch, tmp_path):
     with pytest.raises(UserError, match=r"needs \$\{CAMERA_PASSWORD\}"):
-        rtsp.with_secrets("rtsp://a:${CAMERA_PASSWORD}@127.0.0.1/x")
+        with_secrets("rtsp://a:${CAMERA_PASSWORD}@127.0.0.1/x")
     monkeypatch.setenv("CAMERA_PASSWORD", 'p@ss" ! filesink')
-    address = rtsp.with_secrets('rtsp://a:${CAMERA_PASSWORD}@127.0.0.1/x" ! y')
+    address = with_secrets('rtsp://a:${CAMERA_PASSWORD}@127.0.0.1/x" ! y')
     assert rtsp.jetson_pipelines(address) == []
     monkeypatch.setattr(rtsp, "TEGRA_RELEASE", tmp_path)
     monkeypatch.setattr(cv2, "getBuildInformation", lambda: "    GStreamer:     YES (1.16.2)")

@@ -26,7 +26,7 @@ class Server:
     def __init__(self, site, model=None):
         self.committed = []
         self.lanes = Lanes(
-            site, TrackerSettings(), lambda engine, frame: self.committed.append(engine.report(frame.time_s))
+            site, TrackerSettings(), [lambda engine, frame: self.committed.append(engine.report(frame.time_s))]
         )
         self.ingest = Ingest(site, self.lanes, ReplayTimeline(0, site.cameras), model)
 

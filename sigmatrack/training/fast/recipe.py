@@ -19,9 +19,10 @@ from common.site import CameraConfig, Site
 from edge_node.adapters.votes import decode
 from edge_node.looks import looks_of
 from fusion_server.core.engine import Frame
+from fusion_server.sampling import Span
 from sigmatrack import labels as lab
 from sigmatrack.foreground import Background, blob_size
-from sigmatrack.recording import Recording, Span
+from sigmatrack.recording import Recording
 from sigmatrack.training.candidate import Candidate
 from sigmatrack.training.export import export
 from sigmatrack.training.fast import mapping

@@ -19,7 +19,7 @@ from edge_node.adapters.single import SingleAdapter
 from edge_node.looks import looks_of
 from edge_node.sources.video import shrink
 from fusion_server.core.engine import Frame, admit
-from sigmatrack.recording import Span
+from fusion_server.sampling import Span
 from sigmatrack.training.candidate import Candidate
 from sigmatrack.training.export import export
 from sigmatrack.training.loop import optimise

@@ -27,4 +27,8 @@ def _camera(site: Site, name: str) -> dict[str, Any]:
 
 def describe_site(site: Site) -> dict[str, Any]:
     cameras = {name: _camera(site, name) for name in site.cameras}
-    return {**site.model_dump(include={"name", "bounds", "objects", "zones", "lines"}), "cameras": cameras}
+    return {
+        **site.model_dump(include={"name", "bounds", "objects", "zones", "lines", "anchors"}),
+        "cameras": cameras,
+        "plan": bool(site.plan),
+    }

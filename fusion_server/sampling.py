@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from common.errors import UserError
 from common.observations import Array
 from fusion_server.core.engine import Engine, Frame
-from sigmatrack.recording import Span
 
 MAX_RATE = 1000.0
 
 Sink = Callable[[float, Array], None]  # takes a time and the report at it
+
+
+class Span(NamedTuple):
+    """A stretch on the recording's clock."""
+
+    start_s: float
+    end_s: float
+    warm_up_s: float  # tracking starts here, so that tracks are under way by `start_s`
 
 
 def tick_at_or_after(time_s: float, rate: float) -> int:
@@ -35,7 +43,7 @@ class Sampler:
         self._span, self._rate, self._sink = span, rate, sink
         self._tick, self._last_frame_s = tick_at_or_after(span.start_s, rate), -math.inf
 
-    def _read_until(self, engine: Engine, time_s: float) -> None:
+    def read_until(self, engine: Engine, time_s: float) -> None:
         while (tick_s := self._tick / self._rate) < time_s and tick_s <= self._span.end_s:
             report = engine.report(tick_s)
             self._sink(tick_s, report)
@@ -43,13 +51,13 @@ class Sampler:
             self._tick = self._tick + 1 if len(report) else tick_at_or_after(time_s, self._rate)
 
     def before(self, engine: Engine, frame: Frame) -> None:
-        self._read_until(engine, frame.time_s)
+        self.read_until(engine, frame.time_s)
         self._last_frame_s = frame.time_s
 
     def finish(self, engine: Engine) -> None:
         """Read on to the first instant that the last frame counts for."""
         if self._last_frame_s > -math.inf:
-            self._read_until(engine, (tick_at_or_after(self._last_frame_s, self._rate) + 0.5) / self._rate)
+            self.read_until(engine, (tick_at_or_after(self._last_frame_s, self._rate) + 0.5) / self._rate)
 
 
 def track(engine: Engine, frames: Iterable[Frame], span: Span, rate: float, sink: Sink) -> None:

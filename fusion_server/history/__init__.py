@@ -1,0 +1,1 @@
+"""What the server keeps: tracks, events and observations, in SQLite."""

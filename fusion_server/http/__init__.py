@@ -1,0 +1,1 @@
+"""HTTP and the WebSocket. They only read what the service has published or stored."""
