@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import tomlkit
 
-from common.geometry import Camera
+from common.geometry import Camera, rescale_pixels
 from common.site import CALIBRATION_KEYS, Site, load_site
 from edge_node.sources.opening import open_video
 from sigmatrack.calibration.calibrate import from_pairs
@@ -37,8 +37,13 @@ def visible(site: Site, name: str, floor_m: np.ndarray) -> tuple[np.ndarray, np.
 def floor_errors_cm(true: Site, found: Site) -> np.ndarray:
     left, bottom, right, top = true.bounds
     grid_m = np.mgrid[left:right:40j, bottom:top:40j].reshape(2, -1).T
-    seen = {name: visible(true, name, grid_m) for name in true.cameras}
-    return 100 * np.concatenate([np.hypot(*(Camera(found, n).to_floor(px) - m).T) for n, (m, px) in seen.items()])
+    errors = []
+    for name, camera in true.cameras.items():
+        (floor_m, pixels), own = visible(true, name, grid_m), Camera(found, name)
+        errors.append(
+            np.hypot(*(own.to_floor(rescale_pixels(pixels, np.divide(own.size_px, camera.size))) - floor_m).T)
+        )
+    return 100 * np.concatenate(errors)
 
 
 def write_case(true: Site, folder: Path, seed: int, noise_px: float = 1.0) -> None:

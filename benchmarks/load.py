@@ -1,9 +1,9 @@
 """A real server on one core, and simulated nodes with a socket each on another, over loopback.
 
-    python -m benchmarks.load [--case NAME] [--seconds 60]
+    python -m benchmarks.load [--case NAME] [--seconds 60] [--motion MOTION]
 
-Latency runs from just before a message is sent to a WebSocket client's receipt of the first snapshot that includes
-it, so it bounds the server's own share from above. Memory is the server's peak resident size.
+History and 50 zones are on. Latency runs from just before a message is sent to a WebSocket client's receipt of the
+first snapshot that includes it, so it bounds the server's own share from above. Memory is the server's peak.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ import tomli_w
 import zmq
 from websockets.sync.client import connect
 
+from benchmarks.history import grid_of_zones
 from benchmarks.processes import Served, usage
 from benchmarks.simulation import Hall
 from common import wire
@@ -42,6 +43,7 @@ CASES = {
     "twice as large": {"objects": 2500, "columns": 40, "rows": 25},
 }
 LATE_S = 1.6
+ZONES = 50
 SCORE_EVERY_S = 1.0
 
 
@@ -108,7 +110,7 @@ def _mota(hall: Hall, snapshots: list[str], shift_s: float) -> float:
     return scoring.clear(scoring.match(hall.site, poses, reports, 1.0).instants)["mota"]
 
 
-def run(case: str, seconds: float) -> str:
+def run(case: str, seconds: float, motion: Path | None) -> str:
     hall, counts, schedule = Hall(seconds=seconds, **CASES[case]), {}, []
     numbers = {name: number for number, name in enumerate(hall.cameras)}
     for name, time_s, means, covariances in hall.frames():
@@ -119,9 +121,16 @@ def run(case: str, seconds: float) -> str:
     gc.freeze()
     with tempfile.TemporaryDirectory() as folder:
         site = Path(folder, "site.toml")
-        site.write_text(tomli_w.dumps(hall.site_table()))
+        site.write_text(
+            tomli_w.dumps(
+                hall.site_table()
+                | {"zones": grid_of_zones(hall.site.bounds, ZONES), "history": {"path": "history.sqlite"}}
+            )
+        )
         os.sched_setaffinity(0, CORES[:1])  # the server inherits it
-        with Served("server", site, "--listen", "tcp://127.0.0.1:*") as server:
+        with Served(
+            "server", site, "--listen", "tcp://127.0.0.1:*", *(["--motion", motion] if motion else [])
+        ) as server:
             os.sched_setaffinity(0, CORES[1:2])
             ours, theirs = multiprocessing.Pipe()
             watcher = multiprocessing.get_context("spawn").Process(
@@ -163,6 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--case", choices=CASES, action="append")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--motion", type=Path, help="a motion model for the server")
     options = parser.parse_args()
     if len(CORES) < 2:
         sys.exit("This needs two cores.")
@@ -170,7 +180,7 @@ def main() -> None:
     columns = "Case, Cameras x objects, Messages/s, Dropped, MOTA, Latency: median / p99, Slowest `tracks`, Core used"
     print("| " + " | ".join([*columns.split(", "), "CPU a message", "Memory", "Start-up"]) + " |\n" + "|---" * 11 + "|")
     for case in options.case or CASES:
-        print(run(case, options.seconds), flush=True)
+        print(run(case, options.seconds, options.motion), flush=True)
 
 
 if __name__ == "__main__":

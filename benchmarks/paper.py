@@ -47,7 +47,7 @@ FROZEN = {"frozen": True, "rate": 5.0, "steps": 4000, "batch_size": 2, "learning
 CPU_SCHEDULES = {
     "resnet50": FROZEN,
     "detr": FROZEN,
-    "custom": {"steps": 12_000, "batch_size": 2, "learning_rate": 5e-4},
+    "custom": {"steps": 5000, "batch_size": 2, "learning_rate": 3e-4},
 }
 ANY_DISTANCE_M = 1e6  # the paper scores every prediction, however far off
 

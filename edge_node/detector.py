@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from pathlib import Path
+from typing import Callable
 
 import cv2
 
 from common.errors import UserError
 from common.geometry import same_shape
-from common.manifest import load_manifest
+from common.manifest import Manifest, load_manifest
 from common.observations import NOTHING, Array
 from common.site import Site
 from edge_node.adapters import Adapter
@@ -20,7 +21,11 @@ from edge_node.looks import Verdict, judge
 from edge_node.runtimes.choice import open_runtime
 from edge_node.sources.video import shrink
 
-ADAPTERS = {"fast": FastAdapter, "single-object": SingleAdapter, "boxes": BoxAdapter}
+ADAPTERS: dict[str, Callable[[Site, str, Manifest], Adapter]] = {
+    "fast": FastAdapter,
+    "single-object": SingleAdapter,
+    "boxes": BoxAdapter,
+}
 UNFAMILIAR_SHARE = 0.5  # of the recent frames, from which the node reports them
 RECENT_FRAMES = 15
 
@@ -45,7 +50,7 @@ class Detector:
                 "use a model trained for this site"
             )
         self._name, self._always_answers = name, manifest.kind == "single-object"
-        self.adapter: Adapter = ADAPTERS[manifest.kind](site, name, manifest)
+        self.adapter = ADAPTERS[manifest.kind](site, name, manifest)
         self.graph = model / manifest.graphs[self.adapter.view.graph].file
         self.max_fps = site.max_fps or manifest.max_fps
         self.network = open_runtime(self.graph, runtime)

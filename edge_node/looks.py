@@ -52,6 +52,8 @@ def judge(image: Array, looks: Looks | None) -> Verdict:
         return Verdict(1.0, 1.0, None)
     beyond = [value - min(max(value, low), high) for value, low, high in zip(measure(image), looks.low, looks.high)]
     shares = [abs(distance) / limit[0] for distance, limit in zip(beyond, LIMITS)]
-    ways = [limit[1 + (distance > 0)] for distance, share, limit in zip(beyond, shares, LIMITS) if share > 1]
+    ways = [
+        limit[2] if distance > 0 else limit[1] for distance, share, limit in zip(beyond, shares, LIMITS) if share > 1
+    ]
     gain = math.exp(-beyond[0]) if abs(beyond[0]) > EXPOSURE_RANGE else 1.0
     return Verdict(gain, 16.0 ** min(max(max(shares) - 0.3, 0.0), 1.0), " and ".join(ways) or None)

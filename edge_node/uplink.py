@@ -28,7 +28,7 @@ SILENCE_S = (
     1.5  # then the socket is rebuilt: TCP may take minutes to notice a dead link, and a refused key never retries
 )
 NO_ANSWER = "check that it runs, its --listen address and the network"
-HANDSHAKE_FIXES = {
+HANDSHAKE_FIXES: dict[int, str] = {
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: "it refuses this node's key; enroll the camera and copy its new key here",
     zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: "only one end has keys; enroll the camera and copy its key here",
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: "the handshake fails; check that this node's key is from that server",

@@ -43,7 +43,7 @@ class Gate:
 
     def speaker(self, part: zmq.Frame) -> str:
         """The camera whose key sent this, or "" if that key is no longer enrolled."""
-        return self._cameras.get(str(part.get("User-Id")), "")  # type: ignore[arg-type]
+        return self._cameras.get(str(part.get("User-Id")), "")
 
     def close(self) -> None:
         self._authenticator.stop()

@@ -30,6 +30,7 @@ class MqttOutput:
         self._topic = settings.topic or "sigmatrack/" + re.sub(r"[+#/\x00]", "_", site_name)
         self.trouble: str | None = None
         self._client = client = Client(CallbackAPIVersion.VERSION2)
+        client.max_queued_messages_set(MAX_QUEUED)
         url = with_secrets(settings.url)
         try:
             address = urlsplit(url)
@@ -41,7 +42,6 @@ class MqttOutput:
         if address.scheme == "mqtts":
             client.tls_set()
         client.will_set(f"{self._topic}/status", "offline", 1, retain=True)
-        client.max_queued_messages_set(MAX_QUEUED)
         client.reconnect_delay_set(1, 4)
         client.on_connect = self._connected
         client.on_connect_fail = lambda *_: self._note("can't be reached")

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import zmq
 
@@ -179,4 +180,4 @@ class Service:
             if self._gate.strangers:
                 self._ingest.refused["unknown key"] = self._gate.strangers
         troubles = [output.trouble for output in (self.chronicle.writer, self._mqtt) if output and output.trouble]
-        self.health = self._ingest.describe(self._timeline.now()) | {"warnings": troubles}
+        self.health: dict[str, Any] = self._ingest.describe(self._timeline.now()) | {"warnings": troubles}

@@ -31,7 +31,7 @@ class MarkerFinder:
     def centres(self, image: Array) -> dict[int, Array]:
         """Where each marker's diagonals cross. An id that is seen twice is left out."""
         corners, ids, _ = self._detector.detectMarkers(image)
-        numbers, found = [] if ids is None else ids.ravel().tolist(), {}
+        numbers, found = [] if ids is None else [int(each) for each in ids.ravel()], {}
         for number, quad in zip(numbers, corners, strict=True):
             a, b, c, d = np.column_stack([quad.reshape(4, 2), np.ones(4)])
             crossing = np.cross(np.cross(a, c), np.cross(b, d))

@@ -26,7 +26,7 @@ def _caption(tile: Array, text: str) -> None:
 
 
 def _tiles(site: Site, name: str, truth: Truth) -> list[Array]:
-    camera, tiles = Camera(site, name), []
+    camera, tiles = Camera(site, name), list[Array]()
     size_px = TILE_WIDTH_PX, round(TILE_WIDTH_PX * camera.size_px[1] / camera.size_px[0])
     due = np.linspace(truth.start_s, truth.end_s, 2 * PER_CAMERA + 1)[1::2].tolist()
     for time_s, retrieve in open_video(site, name).grabs(due[0], truth.end_s):

@@ -41,7 +41,7 @@ def _chunks(blocks: Iterator[Tracks]) -> Iterator[Tracks]:
 
 
 def _write_tracks(blocks: Iterable[Tracks], earth: Earth | None, out: Path) -> int:
-    """Ids count from 1 as in every tracks file, and `server_id` is the API's, as text that a spreadsheet won't round."""
+    """Ids count from 1 as in any tracks file. `server_id` is the API's, as text that no spreadsheet rounds."""
     numbers: dict[int, int] = {}
     count = 0
     with whole_file(out) as file:
@@ -132,7 +132,7 @@ def _write_recording(history: History, start_s: float, end_s: float, out: Path) 
 
 def _from_file(path: Path, site: Site, start_s: float, end_s: float) -> Iterator[Tracks]:
     times_s, rows = read_tracks(path, site)
-    for first in range(*np.searchsorted(times_s, [start_s, np.nextafter(end_s, np.inf)]), 10_000):
+    for first in range(np.searchsorted(times_s, start_s), np.searchsorted(times_s, end_s, "right"), 10_000):
         tracks = pack_tracks([(0.0, rows[first : first + 10_000])])
         tracks["time"] = times_s[first : first + 10_000]
         yield Tracks(tracks, np.array(site.kinds, object)[tracks["kind"]]).part(tracks["time"] <= end_s)

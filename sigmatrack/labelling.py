@@ -49,7 +49,8 @@ SHORTEST_S = 1.0  # of a track that is kept
 class TagObserver:
     """Tags that lie flat on the middle of objects' tops."""
 
-    runtime, warning = "aruco", None
+    runtime = "aruco"
+    warning: str | None = None
 
     def __init__(self, site: Site, name: str, kinds: dict[int, int], dictionary: str) -> None:
         self._name, self._camera, self._finder, self._kinds = name, Camera(site, name), MarkerFinder(dictionary), kinds

@@ -64,3 +64,13 @@ def track_errors(path, positions):
         rows = list(csv.DictReader(file))
     offsets = [positions(float(row["time"])) - [float(row["x"]), float(row["y"])] for row in rows]
     return {row["id"] for row in rows}, np.linalg.norm(offsets, axis=2).min(axis=1)
+
+
+def paint_marker(picture, camera, number, centre, side):
+    """An ArUco marker with its white rim, lying flat."""
+    codes = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
+    marker = np.pad(cv2.aruco.generateImageMarker(codes, number, 96), 16, constant_values=255)
+    corners = np.array([[-1, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]]) * side / 2 * 128 / 96 + centre
+    pixels = (camera.project(corners) + 0.5) * picture.shape[1] / camera.size_px[0] - 0.5
+    warp = cv2.getPerspectiveTransform(np.float32([[0, 0], [1, 0], [1, 1], [0, 1]]) * 128 - 0.5, pixels.astype("f4"))
+    cv2.warpPerspective(np.dstack([marker] * 3), warp, picture.shape[1::-1], picture, borderMode=cv2.BORDER_TRANSPARENT)

@@ -11,13 +11,13 @@ OPERATORS = """
 CONSTANT_INPUT = {"Slice": 3, "Squeeze": 1, "Unsqueeze": 1, "CumSum": 1}  # which input must be known at import
 
 
-def check_importable(path):
+def check_importable(path, cast_first=True):
     model = onnx.load(path)
     graph = model.graph
     assert model.ir_version <= 8
     assert model.opset_import[0].version <= 16
     assert {node.op_type for node in graph.node} <= set(OPERATORS.split())
-    assert [node.op_type for node in graph.node if graph.input[0].name in node.input] == ["Cast"]
+    assert not cast_first or [node.op_type for node in graph.node if graph.input[0].name in node.input] == ["Cast"]
     assert all(side.dim_value for side in graph.input[0].type.tensor_type.shape.dim)
     constants = {item.name for item in graph.initializer} | {n.output[0] for n in graph.node if n.op_type == "Constant"}
     for node in graph.node:

@@ -1,4 +1,6 @@
-"""Rebuild the demo: a cut of arena-fleet's test span, and a model trained on the span before it. Needs ffmpeg.
+"""Rebuild the demo: a cut of arena-fleet's test span, and a model trained on the span before it.
+
+It needs ffmpeg. The demo's site file is the recording's with zones added, and stays as it is.
 
 python tools/make_demo.py PATH/TO/arena-fleet
 """
@@ -39,7 +41,6 @@ def cut(recording: Path) -> None:
         if span.start_s <= time <= span.end_s and round(time * 100) % (100 // TRUTH_HZ) == 0
     ]
     (DEMO / "truth.csv").write_text("".join([header, *kept]))
-    (DEMO / "site.toml").write_text('model = "model"\n' + site.path("site.toml").read_text())
 
 
 if __name__ == "__main__":

@@ -42,7 +42,9 @@ class RtspCapture:
         address, self._host, self._clock = with_secrets(source), host_of(source), StreamClock()
         os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", FFMPEG_OPTIONS)
         limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, READ_TIMEOUT_MS]
-        ways = [(pipeline, cv2.CAP_GSTREAMER, [], "Jetson's decoder") for pipeline in jetson_pipelines(address)]
+        ways: list[tuple] = [
+            (pipeline, cv2.CAP_GSTREAMER, [], "Jetson's decoder") for pipeline in jetson_pipelines(address)
+        ]
         for what, backend, options, decoder in [*ways, (address, cv2.CAP_FFMPEG, limits + ONE_THREAD, "FFmpeg")]:
             self._capture, self.description = (
                 cv2.VideoCapture(what, backend, options),

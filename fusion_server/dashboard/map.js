@@ -1,9 +1,12 @@
 // The map of the floor, and the close-up of one track.
 
 import { corners, drawFloor, drawGrid, FLOOR, MUTED, PAGE } from "./floor.js";
+import { ellipse95 } from "./scene.js";
 
 const TRACK = "#ffffff";
-const MANY_TRACKS = 60; // beyond this, labels would cover the map
+const PLACE = "#6fd3e0";
+const FORECAST = "#9fb8ff";
+export const MANY_TRACKS = 60; // beyond this, labels would cover the map
 const MANY_CAMERAS = 24;
 
 /** The bounds, widened to hold the cameras that stand near them. */
@@ -19,18 +22,27 @@ function extent({ bounds, cameras }) {
   return box;
 }
 
-function drawPlaces(view, { zones, lines }) {
-  for (const [name, { polygon, points }] of [...Object.entries(zones), ...Object.entries(lines)]) {
-    view.path(polygon ?? points, { stroke: MUTED, fill: polygon && MUTED, fillAlpha: 0.08, dash: [5, 5] }, !!polygon);
-    const [u, v] = view.pixel(...(polygon ?? points)[0]);
-    view.text(name, [u + 5, v - 9], MUTED);
+function drawPlaces(view, { site, counts }) {
+  const label = (points, words) => {
+    const [u, v] = view.pixel(Math.min(...points.map(([x]) => x)), Math.max(...points.map(([, y]) => y)));
+    view.text(words, [u + 5, v - 9], PLACE, { weight: 600 });
+  };
+  for (const [name, { polygon }] of Object.entries(site.zones)) {
+    const count = counts?.zones[name].count;
+    view.path(polygon, { stroke: PLACE, fill: PLACE, alpha: 0.7, fillAlpha: count ? 0.16 : 0.05, dash: [5, 5] }, true);
+    label(polygon, count === undefined ? name : `${name}: ${count}`);
+  }
+  for (const [name, { points }] of Object.entries(site.lines)) {
+    view.path(points, { stroke: PLACE, width: 2, alpha: 0.7 });
+    label(points, name);
   }
 }
 
 function drawCameras(view, scene, footprints) {
-  const placed = Object.entries(scene.site.cameras).filter(([, camera]) => camera.position);
+  const shown = ([x, y]) => scene.colours.size <= MANY_CAMERAS || view.shows({ x, y });
+  const placed = Object.entries(scene.site.cameras).filter(([, { position }]) => position && shown(position));
   const few = placed.length <= MANY_CAMERAS;
-  for (const [name, { position: [x, y], footprint }] of footprints ? placed : []) {
+  for (const [name, { position: [x, y], footprint }] of footprints && placed.length <= 4 * MANY_CAMERAS ? placed : []) {
     // The footprint fades with distance, so that overlapping ones stay apart.
     const colour = scene.colours.get(name);
     const reach = Math.max(...footprint.map(([u, v]) => Math.hypot(u - x, v - y))) * view.scale * 0.7;
@@ -63,7 +75,7 @@ function drawTrack(view, scene, track, focused) {
   const body = { stroke: TRACK, fill: TRACK, alpha: focused ? 0.9 : 0.45, fillAlpha: 0.08 };
   if (length === width) view.ellipse({ ...track, long: length / 2, short: length / 2 }, body);
   else view.shape(track.x, track.y, track.heading, corners([-length / 2, -width / 2, length / 2, width / 2]), body);
-  const unseen = track.cameras.length === 0;
+  const unseen = track.cameras?.length === 0;
   view.ellipse(track, { stroke: TRACK, fill: TRACK, width: 1.5, fillAlpha: 0.3, dash: unseen ? [4, 4] : [] });
   view.ellipse({ x: track.x, y: track.y, long: 2 / view.scale }, { fill: TRACK });
 }
@@ -75,21 +87,34 @@ function drawLabel(view, scene, track) {
   view.text(`${track.speed.toFixed(1)} m/s`, [u + clear, v + 7], MUTED);
 }
 
+function drawForecasts(view, tracks) {
+  const going = tracks.filter(({ forecast }) => forecast);
+  view.path(going.flatMap(({ x, y, forecast }) => [[x, y], ...forecast.path, null]), { stroke: FORECAST, width: 1.5, dash: [2, 4] });
+  const ends = going.map(({ forecast: { x, y, covariance: [[xx, xy], [, yy]] } }) => ({ x, y, ...ellipse95(xx, xy, yy) }));
+  view.ellipses(ends, { stroke: FORECAST, fill: FORECAST, alpha: 0.6, fillAlpha: 0.07 });
+}
+
+/** A crowd is drawn in a few large paths, without bodies or labels. */
+function drawCrowd(view, tracks, trails) {
+  if (trails) view.path(tracks.flatMap(({ trail }) => [...trail.map(({ x, y }) => [x, y]), null]), { stroke: TRACK, alpha: 0.25 });
+  view.ellipses(tracks, { fill: TRACK, fillAlpha: 0.8 }, 1.5);
+}
+
 export function drawMap(view, scene, layers) {
-  view.begin(extent(scene.site), Math.min(52, view.canvas.clientWidth / 10), PAGE);
-  drawFloor(view, scene.site.bounds);
-  drawPlaces(view, scene.site);
+  view.begin(extent(scene.site), Math.min(70, view.canvas.clientWidth / 9), PAGE);
+  drawFloor(view, scene.site.bounds, scene.plan);
+  for (const { picture } of scene.overlays) view.image(picture, scene.site.bounds, 0.8);
+  drawPlaces(view, scene);
   drawCameras(view, scene, layers.footprints.checked);
-  const { focus, tracks } = scene;
+  const [tracks, focus] = [scene.tracks.filter((track) => view.shows(track)), scene.focus];
   const few = tracks.length <= MANY_TRACKS;
-  for (const track of layers.trails.checked ? tracks : []) {
-    if (few) drawTrail(view, track);
-    else view.path(track.trail.map(({ x, y }) => [x, y]), { stroke: TRACK, alpha: 0.25 });
-  }
+  for (const track of few && layers.trails.checked ? tracks : []) drawTrail(view, track);
   for (const { colour, ellipses } of layers.observations.checked ? scene.observations : []) {
-    for (const ellipse of ellipses) view.ellipse(ellipse, { stroke: colour, fill: colour, alpha: 0.9, fillAlpha: 0.14 });
+    view.ellipses(ellipses, { stroke: colour, fill: colour, alpha: 0.9, fillAlpha: 0.14 }, 0);
   }
-  for (const track of tracks) drawTrack(view, scene, track, track === focus);
+  drawForecasts(view, tracks);
+  if (!few) drawCrowd(view, tracks, layers.trails.checked);
+  for (const track of few ? tracks : [focus]) drawTrack(view, scene, track, track === focus);
   for (const track of few ? tracks : [focus]) drawLabel(view, scene, track);
   view.scaleBar(MUTED);
 }

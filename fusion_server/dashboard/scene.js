@@ -4,7 +4,7 @@ const CAMERA_COLOURS = ["#4cc2ff", "#ffb454", "#c792ff", "#4ade9b", "#ff7a9c", "
 const CHI2_95 = 5.991;
 const TRAIL_S = 4;
 const TRAIL_STEP_S = 0.06;
-const FORGET_S = 10;
+const FORGET_S = 120;
 const OBSERVATION_S = 2.5;
 
 /** The half-axes and angle of a covariance's 95% ellipse. */
@@ -19,8 +19,11 @@ export function ellipse95(xx, xy, yy) {
 }
 
 export class Scene {
-  constructor(site) {
+  constructor(site, onLoad) {
     this.site = site;
+    this.plan = site.plan ? Object.assign(new Image(), { src: "api/v1/plan", onload: onLoad }) : null;
+    this.overlays = [];
+    this.counts = null;
     this.colours = new Map(Object.keys(site.cameras).map((name, i) => [name, CAMERA_COLOURS[i % CAMERA_COLOURS.length]]));
     this.time = null;
     this.tracks = [];
@@ -35,12 +38,12 @@ export class Scene {
     return this.tracks.find((track) => track.id === this.focusId) ?? this.tracks[0];
   }
 
-  update({ time, tracks, frames, observations }) {
-    if (time < this.time) this.memory.clear();
+  update({ time, tracks, frames = {}, observations = {} }) {
+    if (time < this.time) this.memory.forEach(({ trail }) => (trail.length = 0));
     this.time = time;
     this.tracks = tracks.map((track) => this.remember(track)).sort((a, b) => a.number - b.number);
     for (const [id, memory] of this.memory) {
-      if (memory.seen < time - FORGET_S) this.memory.delete(id);
+      if (Math.abs(memory.seen - time) > FORGET_S) this.memory.delete(id);
     }
     this.observations = Object.entries(observations)
       .filter(([camera]) => frames[camera] > time - OBSERVATION_S)
@@ -59,11 +62,16 @@ export class Scene {
     const speed = Math.hypot(track.vx, track.vy);
     const last = trail.at(-1);
     if (last && Math.hypot(track.x - last.x, track.y - last.y) > 0.3 + 2 * speed * (this.time - last.time)) trail.length = 0;
-    if (!trail.length || this.time - last.time >= TRAIL_STEP_S) trail.push({ time: this.time, x: track.x, y: track.y });
+    if (!trail.length || this.time - last.time >= TRAIL_STEP_S * (this.tracks.length > 200 ? 6 : 1)) trail.push({ time: this.time, x: track.x, y: track.y });
     while (trail[0].time < this.time - TRAIL_S) trail.shift();
     if (speed > 0.15) memory.heading = Math.atan2(track.vy, track.vx);
     memory.seen = this.time;
     const [[xx, xy], [, yy]] = track.covariance;
-    return { ...track, ...memory, speed, label: `${track.kind} ${memory.number}`, ...ellipse95(xx, xy, yy) };
+    const { number, heading } = memory;
+    return Object.assign(track, { number, heading, trail, speed, label: `${track.kind} ${number}` }, ellipse95(xx, xy, yy));
+  }
+
+  labelOf({ id, kind }) {
+    return `${kind} ${this.memory.get(id)?.number ?? ""}`.trim();
   }
 }

@@ -138,6 +138,30 @@ export class View {
     this.paint(style);
   }
 
+  /** Many ellipses of one style as one path, without those that are off the screen. Specks are squares. */
+  ellipses(all, style, leastPx = 1) {
+    const { context, scale } = this;
+    context.beginPath();
+    for (const { x, y, long = 0, short = long, angle = 0 } of all) {
+      const [u, v] = this.pixel(x, y);
+      const radius = long * scale;
+      if (u < -radius || v < -radius || u > this.width + radius || v > this.height + radius) continue;
+      if (radius < 3) {
+        const half = Math.max(radius, leastPx);
+        context.rect(u - half, v - half, 2 * half, 2 * half);
+      } else {
+        context.moveTo(u + radius * Math.cos(angle), v - radius * Math.sin(angle));
+        context.ellipse(u, v, radius, short * scale, -angle, 0, 2 * Math.PI);
+      }
+    }
+    this.paint(style);
+  }
+
+  shows({ x, y }) {
+    const [u, v] = this.pixel(x, y);
+    return u > -50 && v > -50 && u < this.width + 50 && v < this.height + 50;
+  }
+
   text(words, [u, v], colour, { align = "left", weight = 400, size = 11 } = {}) {
     const font = `${weight} ${size}px Inter, system-ui, sans-serif`;
     Object.assign(this.context, { font, fillStyle: colour, textAlign: align, textBaseline: "middle" });

@@ -124,6 +124,7 @@ class History:
         if not (first and last):
             return []
         where = " AND ".join(["number BETWEEN ? AND ?", *(f"{key} = ?" for key in equal)])
-        query = f"SELECT number, {', '.join(EVENT_KEYS)} FROM events WHERE {where} ORDER BY number {'DESC' * newest} LIMIT ?"
+        order = "DESC" if newest else "ASC"
+        query = f"SELECT number, {', '.join(EVENT_KEYS)} FROM events WHERE {where} ORDER BY number {order} LIMIT ?"
         rows = self._link.execute(query, [max(first[0], after + 1), last[0], *equal.values(), limit]).fetchall()
         return [dict(zip(("number", *EVENT_KEYS), row, strict=True)) for row in sorted(rows)]

@@ -39,7 +39,7 @@ def stored_site(site: Site, settings: TrackerSettings) -> str:
     """What a replay needs, and nothing that could hold a password."""
     cameras = {name: {"source", "fps", "delay"} for name in site.cameras}
     left_out = {"cameras": cameras} | dict.fromkeys(("mqtt", "history", "model", "motion", "plan"), True)
-    return site.model_copy(update={"tracker": settings}).model_dump_json(exclude=left_out, exclude_none=True)  # type: ignore[arg-type]
+    return site.model_copy(update={"tracker": settings}).model_dump_json(exclude=left_out, exclude_none=True)
 
 
 class HistoryFile:
@@ -92,7 +92,7 @@ class HistoryWriter:
     def __init__(self, path: Path, site: Site, settings: TrackerSettings) -> None:
         self.path, self._arguments = path, (path, site, settings)
         self.trouble: str | None = None
-        self.lost_batches, self._complained_s = 0, -math.inf
+        self._complained_s = -math.inf
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)  # where people were is nobody else's business; the log takes this mode too
         self._lock = path.with_name(path.name + ".lock").open("w")
@@ -112,7 +112,6 @@ class HistoryWriter:
         self._thread.start()
 
     def _fail(self, cause: str) -> None:
-        self.lost_batches += 1
         self.trouble = f"history is NOT being recorded ({cause}); check its disk. Tracking goes on"
         if time.monotonic() > self._complained_s + COMPLAIN_S:
             self._complained_s = time.monotonic()
@@ -129,6 +128,10 @@ class HistoryWriter:
                 if self.trouble:
                     log.info("History is being recorded again")
                 self.trouble = None
+
+    @property
+    def backlog(self) -> int:
+        return self._queue.qsize()
 
     def put(self, batch: Batch) -> None:
         try:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-Pair = tuple[float, float]
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Bounds = Annotated[list[float], Field(min_length=4, max_length=4, description="x min, y min, x max, y max.")]
 
 
 class Located(BaseModel):
     x: float = Field(description="Metres.")
     y: float
-    covariance: tuple[Pair, Pair] = Field(description="Of the position, in square metres.")
+    covariance: list[Pair] = Field(description="Of the position, in square metres.")
     lat: float | None = Field(None, description="WGS84 degrees, if the site has anchors.")
     lon: float | None = None
 
@@ -90,7 +91,7 @@ class Counts(BaseModel):
 
 
 class Heatmap(BaseModel):
-    bounds: tuple[float, float, float, float]
+    bounds: Bounds
     seconds: list[list[float]] = Field(description="Spent in each cell, by rows of rising y.")
     error: list[list[float | None]] = Field(description="Typical deviation of the tracks there, in metres.")
     cameras: list[list[int]] | None = Field(description="How many see each cell, if all are calibrated.")
@@ -124,14 +125,14 @@ class Nodes(BaseModel):
 
 
 class Camera(BaseModel):
-    position: tuple[float, float, float] | None
+    position: list[float] | None
     heading: float | None
     footprint: list[Pair] | None
 
 
 class Site(BaseModel):
     name: str
-    bounds: tuple[float, float, float, float]
+    bounds: Bounds
     objects: dict[str, dict[str, float]]
     cameras: dict[str, Camera]
     zones: dict[str, dict[str, Any]]
@@ -150,4 +151,5 @@ class Fault(BaseModel):
 
 def documented(model: Any, *faults: int) -> dict[int | str, dict[str, Any]]:
     meanings = {401: "The token is missing.", 404: "The site has none.", 422: "A parameter is wrong.", 503: "Unwell."}
-    return {200: {"model": model}} | {code: {"model": Fault, "description": meanings[code]} for code in (401, *faults)}  # type: ignore[return-value]
+    found: dict[int | str, dict[str, Any]] = {200: {"model": model}}
+    return found | {code: {"model": Fault, "description": meanings[code]} for code in (401, *faults)}

@@ -30,7 +30,7 @@ Name = Annotated[str | None, Query(max_length=64)]
 
 def _page(blocks: Iterator[Tracks], limit: int, **equal: Any) -> tuple[Tracks, float | None]:
     """Whole instants, up to about `limit` rows, and the time at which the next page starts."""
-    parts, kept, scanned = [], 0, 0
+    parts, kept, scanned = list[Tracks](), 0, 0
     for number, block in enumerate(blocks):
         if len(block.rows) and (kept >= limit or scanned > SCANNED_ROWS or number > SCANNED_BLOCKS):
             return join(parts), float(block.rows["time"][0])

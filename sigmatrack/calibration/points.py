@@ -131,7 +131,8 @@ def _diagnose(points: Points, lens: tuple[Array, Array] | None, errors: Array, a
     if (best := min(swaps))[0] < tolerance_px:
         return UserError(f"{points.label(best[1])} and {points.label(best[2])} seem swapped; exchange them")
     if count > 5:
-        rests = [Points([], *(np.delete(each, n, axis=0) for each in points[1:3]), points.size_px) for n in suspects]
+        kept = [np.arange(count) != suspect for suspect in suspects]
+        rests = [points._replace(pixels=points.pixels[rows], floor_m=points.floor_m[rows]) for rows in kept]
         worst = int(suspects[np.argmin([_solve(rest, lens)[1].max() for rest in rests])])
     return UserError(f"the points fit no camera, and the worst is {points.label(worst)}; check it, or import the lens")
 

@@ -95,16 +95,16 @@ def _share(rig: _Rig, sightings: list[seen.Sightings], height_m: float, doubt: f
         speed = np.hypot(*(camera.to_floor(rows[:, :2] + 0.01 * rows[:, 3:], height_m) - means).T) / 0.01
         keep = (np.abs(means - (low + high) / 2) < 0.55 * (high - low)).all(axis=1) & (speed > LEAST_SPEED)
         columns.append([each[keep] for each in (instant, np.full(len(rows), number), rows, means, unit)])
-    instant, number, rows, means, unit = (np.concatenate(each) for each in zip(*columns, strict=True))
-    widths_px = np.array([config.size[0] for config in rig.configs if config.size])[number]
+    instant, owner, rows, means, unit = (np.concatenate(each) for each in zip(*columns, strict=True))
+    widths_px = np.array([config.size[0] for config in rig.configs if config.size])[owner]
     lag_m = 10 * doubt  # what an unknown delay may add
     doubtful = unit * (rows[:, 2] ** 2 + (doubt * widths_px) ** 2)[:, None, None] + lag_m**2 * np.eye(2)
     groups, count = np.full(len(rows), -1), 0
     order = np.argsort(instant, kind="stable")
     for together in np.split(order, np.flatnonzero(np.diff(instant[order])) + 1):
-        for members in seen.group(number[together], means[together], doubtful[together]) if len(together) > 1 else ():
+        for members in seen.group(owner[together], means[together], doubtful[together]) if len(together) > 1 else ():
             groups[together[members]], count = count, count + 1
-    owns = [(number == each) & (groups >= 0) for each in range(len(sightings))]
+    owns = [(owner == each) & (groups >= 0) for each in range(len(sightings))]
     return [Shared(groups[own], rows[own], np.linalg.inv(unit[own] * rows[own, 2, None, None] ** 2)) for own in owns]
 
 

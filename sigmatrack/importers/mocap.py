@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,7 +74,8 @@ def _optitrack(grid: Grid, top: int) -> Capture:
     axes_row = grid.find("frame")
     if axes_row is None or axes_row < top + 3 or len([cell for cell in grid.cells(axes_row) if cell]) < 5:
         raise UserError(f"{grid.path} has times but no positions; export it again with rigid bodies switched on")
-    table, columns = grid.table(axes_row + 1), {}
+    table = grid.table(axes_row + 1)
+    columns: dict[tuple[bool, str], dict[str, int]] = {}
     headers = [grid.cells(row) for row in (top + 1, top + 2, axes_row - 1, axes_row)]
     for number, (kind, name, quantity, axis) in enumerate(zip(*headers, strict=False)):
         if quantity.lower() in ("position", "rotation"):
@@ -99,7 +101,7 @@ def _optitrack(grid: Grid, top: int) -> Capture:
             rotations,
         )
 
-    bodies = {name: lambda n=name, o=own: read(n, o) for (_, name), own in sorted(columns.items()) if "pz" in own}
+    bodies = {name: partial(read, name, own) for (_, name), own in sorted(columns.items()) if "pz" in own}
     units = UNITS.get(facts.get("length units", "meters").lower(), "m")
     return Capture(dict(bodies), [name for rigid, name in columns if rigid and name in bodies], units, "y")
 
@@ -132,7 +134,7 @@ def _vicon(grid: Grid, top: int) -> Capture:
         return Body(name, times_s, np.mean([_columns(table, range(first, first + 3)) for first in firsts], axis=0))
 
     subjects = list(dict.fromkeys(name.partition(":")[0] for name in starts if ":" in name and name not in rigid))
-    bodies = {name: lambda n=name: read(n) for name in [*subjects, *starts]}
+    bodies = {name: partial(read, name) for name in [*subjects, *starts]}
     unit = next((each for each in units if each in UNITS.values()), "mm")
     return Capture(dict(bodies), rigid or (subjects if len(subjects) == 1 else []), unit, "z")
 
@@ -168,9 +170,7 @@ def _qualisys(grid: Grid, top: int) -> Capture:
             names[number], times_s, values[:, :3], values[:, 7:].reshape(-1, 3, 3).swapaxes(1, 2) if six else None
         )
 
-    return Capture(
-        {name: lambda n=number: read(n) for number, name in enumerate(names)}, names if six else [], "mm", "z"
-    )
+    return Capture({name: partial(read, number) for number, name in enumerate(names)}, names if six else [], "mm", "z")
 
 
 def _tum(path: Path) -> Capture:
@@ -207,7 +207,7 @@ def _plain(path: Path, header: list[str]) -> Capture:
         )
 
     names = list(dict.fromkeys(ids.tolist()))
-    return Capture({name: lambda n=name: read(n) for name in names}, names, "m", "z")
+    return Capture({name: partial(read, name) for name in names}, names, "m", "z")
 
 
 def read_capture(path: Path) -> Capture:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -81,14 +82,14 @@ def predicted(model: Predictor, cases: Cases) -> tuple[Array, Array | None]:
     return np.concatenate(means), None if covariances[0] is None else np.concatenate(covariances)
 
 
-def box_figures(boxes: Array, true: Array, covariances: Array | None = None) -> dict[str, Any]:
+def box_figures(means: Array, true: Array, covariances: Array | None) -> dict[str, Any]:
     """MSE is of left, top, width and height as shares of the picture. IoU is after clipping to the picture."""
     low, high, true_low, true_high = (
-        (b[..., :2] + side * b[..., 2:] / 2).clip(0, 1) for b in (boxes, true) for side in (-1, 1)
+        (b[..., :2] + side * b[..., 2:] / 2).clip(0, 1) for b in (means, true) for side in (-1, 1)
     )
     shared = (np.minimum(high, true_high) - np.maximum(low, true_low)).clip(0).prod(axis=2)
     iou = shared / np.maximum((high - low).clip(0).prod(axis=2) + (true_high - true_low).prod(axis=2) - shared, 1e-12)
-    errors = boxes - true
+    errors = means - true
     squares = np.concatenate([errors[..., :2] - errors[..., 2:] / 2, errors[..., 2:]], axis=2) ** 2
     figures = {"iou": float(iou.mean()), "mse": float(squares.mean()), "iou_by_step": iou.mean(axis=0).tolist()}
     if covariances is not None:
@@ -119,7 +120,7 @@ def kalman_on_boxes(series: list[Series], cases: Cases) -> dict[str, Any]:
         if len(ends)
     ]
     p, v = np.concatenate(states, axis=1)[:, :, None]
-    return box_figures(p + STEPS[:, None] * v, cases.true)
+    return box_figures(p + STEPS[:, None] * v, cases.true, None)
 
 
 def compare(data: Data, models: dict[str, tuple[MotionManifest, Predictor]], horizon_s: float = 1.0) -> dict[str, Any]:
@@ -169,7 +170,7 @@ def rates(data: Data, models: dict[str, tuple[MotionManifest, Predictor]]) -> di
         return state.p + STEPS[:, None] * state.v
 
     runs: dict[str, Callable[[Past], object]] = {"kalman": kalman}
-    runs |= {name: lambda past, m=model: m.predict(past, STEPS[None]) for name, (_, model) in models.items()}  # type: ignore[misc]
+    runs |= {name: partial(model.predict, ahead=STEPS[None]) for name, (_, model) in models.items()}
     times: dict[str, list[float]] = {name: [] for name in runs}
     for name, run in [*runs.items()] * 3:
         for past in pasts:

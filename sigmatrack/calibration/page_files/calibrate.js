@@ -33,7 +33,7 @@ function draw() {
   picture.begin(box, 8, PAGE);
   picture.image(camera.image, box);
   picture.within(box, () => {
-    for (const line of camera.fit?.grid ?? []) picture.path(line.map((at) => at && [at[0], -at[1]]), { stroke: GRID, alpha: 0.8 });
+    for (const line of camera.fit?.grid ?? []) picture.path(line.map((at) => at && [at[0], -at[1]]), { stroke: GRID, width: 1.5 });
   });
   plan.begin(site.bounds, 30, PAGE);
   drawFloor(plan, site.bounds, planImage);

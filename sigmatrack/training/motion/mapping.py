@@ -34,10 +34,10 @@ def map_habits(series: list[Series], manifest: MotionManifest, without: int | No
         rows.append(np.column_stack([each.values[1:], np.diff(each.values, axis=0) * used[:, None]]))
     places, changes = np.hsplit(np.concatenate(rows), 2)
     margin = (np.abs(LOOKS).max() / 2 + BLUR) * manifest.speed
-    low, high = np.quantile(places, [0.0005, 0.9995], axis=0) + [[-margin], [margin]]
+    low, high = np.quantile(places, 0.0005, axis=0) - margin, np.quantile(places, 0.9995, axis=0) + margin
     cell = max(BLUR * manifest.speed / 4, (high - low).max() / MAX_CELLS)
     edges = [np.linspace(a, b, int((b - a) / cell) + 2) for a, b in zip(low, high, strict=True)]
-    sums = [np.histogram2d(*places.T, edges, weights=w)[0] for w in (np.hypot(*changes.T), *changes.T)]
+    sums = [np.histogramdd(places, edges, weights=w)[0] for w in (np.hypot(*changes.T), *changes.T)]
     length, *ways = (gaussian_filter(each, BLUR * manifest.speed / cell, mode="constant") for each in sums)
     usual = (length**2).sum() / (length.sum() + 1e-12) / 2 + 1e-12
     return Habits(

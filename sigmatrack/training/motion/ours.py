@@ -160,7 +160,7 @@ def _cases(series: list[Series], manifest: MotionManifest) -> evaluation.Cases:
 
 
 def _validated(manifest: MotionManifest, cases: evaluation.Cases, folder: Path) -> MotionManifest:
-    """The site's habits are kept unless they clearly do harm. Ellipses are widened until they hold 95% of the errors."""
+    """The site's habits are kept unless they clearly do harm. Ellipses are widened to hold 95% of errors."""
     tried = []
     for habits in [False, True][: 1 + (manifest.space == "floor")]:
         (variant := manifest.model_copy(update={"habits": habits})).save(folder)
@@ -177,11 +177,8 @@ def _fit(
     name: str, series: list[Series], manifest: MotionManifest, options: MotionOptions, folder: Path, shop: Workshop
 ) -> MotionManifest:
     """Write a network and a map that are learned from `series`."""
-    cases, parts, versions = (
-        _cases(series, manifest),
-        [],
-        _versions(series, manifest, np.random.default_rng(options.seed)),
-    )
+    cases, versions = _cases(series, manifest), _versions(series, manifest, np.random.default_rng(options.seed))
+    parts: list[tuple[Array, Array]] = []
     while len(parts) < 1500 and sum(len(features) for features, _ in parts) < EXAMPLES:
         parts.append(next(versions))
     features, targets = (torch.from_numpy(np.concatenate(each)) for each in zip(*parts, strict=True))

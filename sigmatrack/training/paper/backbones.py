@@ -52,24 +52,31 @@ def _places(rows: int, columns: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
+def _halving(channels: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(channels, WIDTH, 3, 2, 1, bias=False), nn.BatchNorm2d(WIDTH))
+
+
 class Custom(nn.Module):
-    """A frozen ResNet stem, three strided convolutions with two ConvNeXt blocks between, and one query."""
+    """A frozen ResNet stem, three strided convolutions with two ConvNeXt blocks between, and one query.
+
+    A small object is one token among scenery. Attention finds it only if batch norm makes it stand out, and if it
+    chooses by looks and answers, at first, with the place alone.
+    """
 
     def __init__(self, weights: str) -> None:
         super().__init__()
         resnet = _resnet(weights).eval()
         first = nn.utils.fuse_conv_bn_eval(resnet.conv1, resnet.bn1)
         self.stem = nn.Sequential(first, nn.ReLU(inplace=True), resnet.maxpool).requires_grad_(False)
-        down = [nn.Conv2d(channels, WIDTH, 3, 2, 1) for channels in (first.out_channels, WIDTH, WIDTH)]
-        self.body = nn.Sequential(down[0], _ConvNext(), down[1], _ConvNext(), down[2])
-        self.norm = nn.LayerNorm(WIDTH)
-        self.query = nn.Parameter(torch.randn(1, 1, WIDTH))
+        layers = _halving(first.out_channels), nn.ReLU(), _ConvNext(), _halving(WIDTH), _ConvNext(), _halving(WIDTH)
+        self.body = nn.Sequential(*layers)
+        self.query, self.gate = nn.Parameter(4 * torch.randn(1, 1, WIDTH)), nn.Parameter(torch.zeros(WIDTH))
         self.attention = nn.MultiheadAttention(WIDTH, 8, batch_first=True)
 
     def forward(self, images: Tensor) -> Tensor:
         x = self.body(self.stem(images))  # (batch, WIDTH, rows, columns), at 1/32
-        pixels = self.norm(x.flatten(2).transpose(1, 2)) + _places(int(x.shape[2]), int(x.shape[3])).to(x.device)
-        return self.attention(self.query.expand(len(x), -1, -1), pixels, pixels)[0]  # (batch, 1, WIDTH)
+        pixels, places = x.flatten(2).transpose(1, 2), _places(int(x.shape[2]), int(x.shape[3])).to(x.device)
+        return self.attention(self.query.expand(len(x), -1, -1), pixels, places + self.gate * pixels)[0]
 
 
 def pretrained_detr(kind: Any, weights: str) -> Any:

@@ -40,7 +40,7 @@ class Part(NamedTuple):
 def encode_features(network: SingleNet, images: Stream, shop: Workshop) -> Iterator[tuple[float, Array]]:
     """The frozen backbone's features of each image, as the bytes of float16."""
     precision = torch.bfloat16 if shop.half_precision else torch.float32
-    backbone = copy.deepcopy(network.backbone).to(shop.device, precision, memory_format=torch.channels_last).eval()
+    backbone = copy.deepcopy(network.backbone).to(shop.device, precision).to(memory_format=torch.channels_last).eval()
     stream = iter(images)
     while batch := list(itertools.islice(stream, FEATURE_BATCH[shop.device.type])):
         pixels = torch.from_numpy(np.stack([image for _, image in batch])).to(shop.device)

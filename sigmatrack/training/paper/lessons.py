@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -75,11 +76,12 @@ class FilterLoss(nn.Module):
 
         # Simultaneous observations equal one whose information is their sum.
         information = inverse(covariance)
-        fused = inverse(tuple(summed(information)))
-        z = apply(fused, tuple(summed(apply(information, mean))))
+        fused: Any = inverse(tuple(summed(information)))
+        z: Any = apply(fused, tuple(summed(apply(information, mean))))
         instants = [tuple(zip(*(entry.unbind(1) for entry in each), strict=True)) for each in (z, fused)]
-        steps_s = torch.from_numpy(np.diff(times_s)).to(truth_m.device).unbind(1)
-        states, q = [kalman.start(instants[0][0], instants[1][0])], self.acceleration
+        steps_s: Any = torch.from_numpy(np.diff(times_s)).to(truth_m.device).unbind(1)
+        q: Any = self.acceleration
+        states = [kalman.start(instants[0][0], instants[1][0])]
         for dt, z_now, R in zip(steps_s, instants[0][1:], instants[1][1:], strict=True):
             states.append(kalman.update(kalman.predict(states[-1], dt, q), z_now, R))
         p, A = (tuple(torch.stack(entry, 1) for entry in zip(*(s[k] for s in states), strict=True)) for k in (0, 2))

@@ -17,7 +17,7 @@ from common.observations import Array
 from common.settings import TrackerSettings
 from edge_node.adapters.single import SingleAdapter
 from edge_node.looks import looks_of
-from edge_node.sources.video import shrink
+from edge_node.sources.video import shrink, thinned
 from fusion_server.core.engine import Frame, admit
 from fusion_server.sampling import Span
 from sigmatrack.training.candidate import Candidate
@@ -51,7 +51,8 @@ def _observe(network: SingleNet, shop: Workshop, manifest: Manifest, take: Take,
     network.to(shop.device)
     for name, video in take.videos.items():
         adapter, camera = SingleAdapter(site, name, manifest), site.camera_names.index(name)
-        images = ((t, shrink(image, manifest.graphs[0].size)) for t, image in video.frames(span.warm_up_s, span.end_s))
+        grabs = thinned(video.grabs(span.warm_up_s, span.end_s), site.max_fps)
+        images = ((time_s, shrink(retrieve(), manifest.graphs[0].size)) for time_s, retrieve in grabs)
         path = shop.folder / f"seen-{take.number}-{camera}-{span.warm_up_s}-{span.end_s}"
         store = Store(path, partial(encode_features, network, images, shop))
         for first in range(0, len(store), OBSERVE_BATCH):
