@@ -16,7 +16,7 @@ export function drawGrid(view, [left, bottom, right, top], step, numbered) {
   for (let n = Math.ceil(Math.max(left, first[0]) / step); n * step <= Math.min(right, last[0]); n++) {
     view.path([[n * step, bottom], [n * step, top]], { stroke: GRID });
     const [u, v] = view.pixel(n * step, bottom);
-    if (numbered) view.text(+(n * step).toPrecision(8), [u, Math.min(v + 13, view.height - 34)], MUTED, { align: "center" });
+    if (numbered) view.text(+(n * step).toPrecision(8), [u, Math.min(v + 13, view.height - 8)], MUTED, { align: "center" });
   }
   for (let n = Math.ceil(Math.max(bottom, first[1]) / step); n * step <= Math.min(top, last[1]); n++) {
     view.path([[left, n * step], [right, n * step]], { stroke: GRID });

@@ -116,7 +116,12 @@ def _fit(site: Site, footage: list[Footage], options: Options, shop: Workshop) -
         network, CropSampler(site, footage, plan.crop_px, plan.crowded), options.batch_size or plan.batch_size, shop
     )
     schedule = fast_schedule(options.steps or plan.steps, options.learning_rate or LEARNING_RATE)
-    optimise("Training", lesson, schedule, options.seed, shop)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if plan.context > 1 else 1)  # the small network gains nothing from more
+    try:
+        optimise("Training", lesson, schedule, options.seed, shop)
+    finally:
+        torch.set_num_threads(threads)
     return network, {"width": plan.width, "context": plan.context, "reach_px": plan.reach_px}
 
 
