@@ -7,9 +7,11 @@ four of them see. (Cameras at the rim see less of it.)
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import tomli_w
 
 from common.observations import Array, pack_objects
 from common.site import Site
@@ -124,3 +126,26 @@ class Hall:
             Frame(time_s, numbers[camera], admit(pack_objects(means, covariances), kinds=1))
             for camera, time_s, means, covariances in frames or self.frames()
         ]
+
+
+def write_recording(
+    folder: Path, hall: Hall, frames: list | None = None, origin: float = 0.0, names: dict | None = None
+) -> Path:
+    """A simulated hall as observation files, with its truth."""
+    folder.mkdir(exist_ok=True)
+    table = hall.site_table()
+    rows = {camera: ["time,x,y,var_x,cov_xy,var_y"] for camera in hall.cameras}
+    for camera, time_s, means, covariances in frames or hall.frames():
+        cells = np.column_stack([means, covariances.reshape(-1, 4)[:, [0, 1, 3]]]).tolist() or [[]]
+        rows[camera] += [",".join(map(str, [round(origin + time_s, 4), *row])) for row in cells]
+    for camera, lines in rows.items():
+        (folder / f"{camera}.csv").write_text("\n".join(lines))
+        table["cameras"][camera]["source"] = f"{camera}.csv"
+    for section, renamed in (names or {}).items():
+        table[section] = dict(zip(renamed, table[section].values(), strict=False))
+    (folder / "site.toml").write_text(tomli_w.dumps(table))
+    times = np.arange(0, hall.seconds, 0.05)
+    poses = hall.poses(times)
+    truth = np.column_stack([origin + times[poses.instant], poses.identity, poses.position_m])
+    np.savetxt(folder / "truth.csv", truth, "%.2f,%d,%.4f,%.4f", header="time,id,x,y", comments="")
+    return folder

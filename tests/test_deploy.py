@@ -12,7 +12,7 @@ import tomli
 
 from common.site import load_site
 from sigmatrack.commands.tracking import DEMO
-from tests.recordings import sigmatrack
+from tests.commands import sigmatrack
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 UNITS = sorted([*DEPLOY.glob("*.service"), *DEPLOY.glob("*.target")])

@@ -27,3 +27,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_each_message_in_the_troubleshooting_index_exists():
+    packages = "common", "edge_node", "fusion_server", "sigmatrack"
+    source = "".join(path.read_text() for package in packages for path in (ROOT / package).rglob("*.py"))
+    firsts = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    assert [message for cell in firsts for message in cell[1:-1].split("`, `") if message not in source] == []

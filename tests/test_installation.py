@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.processes import Served
 from sigmatrack.commands.tracking import DEMO
-from tests.recordings import eventually
+from tests.commands import eventually
 
 ROOT = Path(__file__).parents[1]
 

@@ -17,7 +17,7 @@ from scipy.optimize import least_squares
 from common.errors import UserError
 from common.geometry import Camera
 from common.observations import Array
-from common.site import CALIBRATION_KEYS, CameraConfig, Site, load_site
+from common.site import CALIBRATION_KEYS, CameraConfig, Site, load_site, site_file
 from edge_node.feeds import first_frame_s
 from sigmatrack.calibration import sightings as seen
 from sigmatrack.calibration.points import on_floor, stored_points
@@ -207,3 +207,6 @@ def refine(path: Path, recording: Path, model: Path | None, start: float, end: f
             f"over {len(shared[number].groups)} sightings; its delay is {1000 * delay_s:.0f} ms"
         )
     edit_cameras(path, changes)
+    if site_file(recording).resolve() != site_file(path).resolve() and os.access(site_file(recording), os.W_OK):
+        whole = {"estimated_lens", "points", *CALIBRATION_KEYS, "delay"}
+        edit_cameras(recording, {name: load_site(path).cameras[name].model_dump(include=whole) for name in names})

@@ -5,11 +5,11 @@ import re
 from playwright.sync_api import expect
 
 from benchmarks.processes import Served
-from benchmarks.simulation import Hall
+from benchmarks.simulation import Hall, write_recording
 from benchmarks.streams import free_port
 from sigmatrack.commands.tracking import DEMO
 from tests.browser import shows
-from tests.recordings import eventually, write_recording
+from tests.commands import eventually
 
 CAMERA_COLOURS_BGR = [(255, 194, 76), (84, 180, 255), (255, 146, 199), (155, 222, 74)]
 

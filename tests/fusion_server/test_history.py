@@ -16,7 +16,7 @@ import tomli_w
 
 from benchmarks.history import simulate, site_table
 from benchmarks.processes import SIGMATRACK, Served, usage
-from benchmarks.simulation import Hall
+from benchmarks.simulation import Hall, write_recording
 from common.errors import UserError
 from common.settings import TrackerSettings
 from common.site import Site, load_site
@@ -26,7 +26,7 @@ from fusion_server.history.writer import Batch, HistoryWriter
 from fusion_server.times import parse_time
 from sigmatrack.exporting import export
 from sigmatrack.replay import replay
-from tests.recordings import eventually, write_recording
+from tests.commands import eventually
 
 START = 1_700_000_000
 ANY_PORT = "--listen", "tcp://127.0.0.1:*"

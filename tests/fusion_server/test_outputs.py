@@ -18,12 +18,12 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from benchmarks.processes import Served, usage
-from benchmarks.simulation import Hall
+from benchmarks.simulation import Hall, write_recording
 from benchmarks.streams import free_port
 from common.errors import UserError
 from fusion_server.server import Web
 from sigmatrack.commands.tracking import DEMO
-from tests.recordings import eventually, write_recording
+from tests.commands import eventually
 
 ZONE = '[zones."a \\"b\\" =1+1"]\npolygon = [[-99, -99], [99, -99], [99, 99], [-99, 99]]\ndwell = 8\n'
 ANCHORS = "[[anchors]]\nx = 0\ny = 0\nlat = 60\nlon = 10\n[[anchors]]\nx = 55.8\ny = 0\nlat = 60\nlon = 10.001\n"

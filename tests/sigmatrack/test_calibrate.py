@@ -21,8 +21,8 @@ from sigmatrack.calibration.refine import refine
 from sigmatrack.commands.tracking import DEMO
 from sigmatrack.new_site import write_new_site
 from tests.browser import shows
+from tests.commands import sigmatrack
 from tests.drawn import paint_marker
-from tests.recordings import sigmatrack
 
 FORMATS = Path(__file__).parents[3] / "shared/formats"
 TRUE = load_site(DEMO)

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks.simulation import Hall
+from benchmarks.simulation import Hall, write_recording
 from common.errors import UserError
 from common.site import load_site
 from sigmatrack.commands.tracking import DEMO
@@ -12,7 +12,7 @@ from sigmatrack.evaluation.evaluate import evaluate
 from sigmatrack.evaluation.report import write_report
 from sigmatrack.replay import replay
 from tests.cameras import site_with
-from tests.recordings import sigmatrack, write_recording
+from tests.commands import sigmatrack
 
 HEADER = "time,id,x,y,var_x,cov_xy,var_y\n"
 

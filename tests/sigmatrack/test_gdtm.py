@@ -12,7 +12,7 @@ from sigmatrack.importers.bodies import Placement
 from sigmatrack.importers.gdtm import import_gdtm
 from sigmatrack.training.take import Take
 from sigmatrack.truth import Truth
-from tests.recordings import sigmatrack
+from tests.commands import sigmatrack
 
 KEYS = [1684000000000 + 66 * n + (3_600_000 if n >= 90 else 0) for n in range(100)]  # two takes, an hour apart
 

@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub import constants
 from onnx import TensorProto, helper, numpy_helper
 
-from benchmarks.simulation import Hall
+from benchmarks.simulation import Hall, write_recording
 from common.errors import UserError
 from common.geometry import Camera
 from common.observations import unpack_objects
@@ -23,8 +23,8 @@ from sigmatrack import labelling
 from sigmatrack.commands.shared import export_detr
 from sigmatrack.training.take import Take
 from tests.cameras import PERSON, site_with
+from tests.commands import sigmatrack
 from tests.drawn import camera_at, draw_recording, paint_marker, track_errors, wandering
-from tests.recordings import sigmatrack, write_recording
 from tests.tensorrt_limits import check_importable
 
 BOXES = np.array(

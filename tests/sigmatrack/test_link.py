@@ -10,14 +10,14 @@ import pytest
 
 from benchmarks.processes import SIGMATRACK, Served
 from benchmarks.relay import Relay
-from benchmarks.simulation import Hall
+from benchmarks.simulation import Hall, write_recording
 from benchmarks.streams import free_port
 from common.errors import UserError
 from common.keys import KeyFolder, stays_here
 from common.observations import NOTHING
 from common.site import load_site
 from edge_node.uplink import Uplink
-from tests.recordings import eventually, sigmatrack, write_recording
+from tests.commands import eventually, sigmatrack
 
 ANY_PORT = "--listen", "tcp://127.0.0.1:*"
 

@@ -15,14 +15,14 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from benchmarks.processes import SIGMATRACK, Served
-from benchmarks.simulation import Hall
+from benchmarks.simulation import Hall, write_recording
 from common import wire
 from common.site import load_site
 from edge_node.clock import ServerClock
 from edge_node.node import Node
 from sigmatrack.commands.tracking import DEMO
 from sigmatrack.truth import Truth
-from tests.recordings import eventually, sigmatrack, write_recording
+from tests.commands import eventually, sigmatrack
 
 ANY_PORT = "--listen", "tcp://127.0.0.1:*"
 

@@ -3,12 +3,12 @@ import csv
 import numpy as np
 import pytest
 
-from benchmarks.simulation import Hall
+from benchmarks.simulation import Hall, write_recording
 from common.site import load_site
 from sigmatrack.commands.tracking import DEMO
 from sigmatrack.evaluation.evaluate import evaluate
 from sigmatrack.replay import replay
-from tests.recordings import sigmatrack, write_recording
+from tests.commands import sigmatrack
 
 HALL = Hall(4, seconds=12, seed=41)
 

@@ -17,7 +17,7 @@ from common.site import load_site
 from edge_node.sources.video import VideoFile
 from sigmatrack.commands.tracking import DEMO
 from sigmatrack.truth import Truth
-from tests.recordings import eventually, sigmatrack
+from tests.commands import eventually, sigmatrack
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("mediamtx", "ffmpeg"))), reason="needs mediamtx and ffmpeg")
 

@@ -16,7 +16,7 @@ from sigmatrack.motion.evaluation import box_figures, compare, open_models
 from sigmatrack.motion.report import evaluate
 from sigmatrack.training.motion.options import MotionOptions
 from sigmatrack.training.motion.train import train_motion, train_study
-from tests.recordings import sigmatrack
+from tests.commands import sigmatrack
 
 SITE = {
     "bounds": (-9, -9, 9, 9),
