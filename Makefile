@@ -4,6 +4,8 @@ PYTHON38 ?= $(shell python3.8 -c 'import sys; print(sys.executable)' 2>/dev/null
 	|| ls -d "$$(pyenv root 2>/dev/null)"/versions/3.8*/bin/python 2>/dev/null | tail -n 1)
 RECORDINGS ?= ../shared/recordings
 BIN := .venv/bin
+# Two workers of one thread each. A file's tests stay together, since they share trained models.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 .PHONY: demo test test-all lint test-py38 benchmarks demo-data
 
@@ -11,10 +13,10 @@ demo: .venv-demo/.installed
 	.venv-demo/bin/sigmatrack demo
 
 test: lint test-py38
-	$(BIN)/pytest -q
+	$(PYTEST)
 
 test-all: test
-	$(BIN)/pytest -q -m slow
+	$(PYTEST) -m slow
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

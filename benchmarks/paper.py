@@ -33,7 +33,7 @@ from sigmatrack.evaluation.evaluate import Case, detector_case
 from sigmatrack.recording import WARM_UP_S
 from sigmatrack.snapshots import snapshots
 from sigmatrack.training.loop import optimise
-from sigmatrack.training.options import SNAPSHOT_RATE, Options
+from sigmatrack.training.options import BACKBONES, SNAPSHOT_RATE, Options
 from sigmatrack.training.paper import lessons
 from sigmatrack.training.selection import Variant, best
 from sigmatrack.training.take import Take
@@ -41,7 +41,6 @@ from sigmatrack.training.train import trained
 from sigmatrack.training.workshop import workshop
 from sigmatrack.truth import Truth
 
-BACKBONES = ("resnet50", "detr", "custom", "fast")
 # For two cores and no GPU. The paper's own schedule, the default, would take them days.
 FROZEN = {"frozen": True, "rate": 5.0, "steps": 4000, "batch_size": 2, "learning_rate": 5e-4}
 CPU_SCHEDULES = {

@@ -115,6 +115,8 @@ class KeyFolder:
 
     def server_key(self, listen: str) -> Key | None:
         """A key that exists is used. Only on loopback may there be none."""
+        if "://" not in listen:
+            raise UserError(f"{listen!r} is no address; give --listen like tcp://127.0.0.1:5571")
         return self._needed(self.server_file, listen, "make it with `sigmatrack enroll SITE`")
 
     def node_key(self, camera: str, endpoint: str) -> Key | None:

@@ -36,13 +36,21 @@ if [[ -z $jetson ]]; then
   pip install 'opencv-python-headless>=4.8'
   pip install -r "$checkout/deploy/requirements-node.txt"
 else
-  # NVIDIA's OpenCV is built for NumPy 1.
-  pip install -r "$checkout/deploy/requirements-node.txt" 'numpy<2'
-  imports pycuda.driver || PATH=/usr/local/cuda/bin:$PATH pip install pycuda 'numpy<2' \
+  # NVIDIA's OpenCV is built for NumPy 1, and pyzed needs NumPy 2 from Python 3.9 on. Only then must OpenCV give way.
+  numpy='numpy<2'
+  if [[ -e $root/usr/local/zed ]] && "$python" -c 'import sys; sys.exit(sys.version_info < (3, 9))'; then
+    numpy='numpy>=2'
+  fi
+  pip install -r "$checkout/deploy/requirements-node.txt" "$numpy"
+  if ! imports cv2; then
+    echo "note: NVIDIA's OpenCV can't run beside pyzed's NumPy, so PyPI's stands in for it. It has no hardware decoder."
+    pip install --ignore-installed --no-deps opencv-python-headless
+  fi
+  imports pycuda.driver || PATH=/usr/local/cuda/bin:$PATH pip install pycuda "$numpy" \
     || fail "pycuda did not build; install CUDA's compiler with: apt-get install nvidia-jetpack"
 fi
 if [[ $role == server ]]; then
-  pip install -r "$checkout/deploy/requirements-server.txt" ${jetson:+'numpy<2'}
+  pip install -r "$checkout/deploy/requirements-server.txt" ${jetson:+"$numpy"}
 fi
 pip install --no-deps --force-reinstall "$checkout"
 install -m 755 "$checkout/deploy/activate.sh" "$home/bin/sigmatrack-activate"
@@ -51,7 +59,6 @@ ln -sf /opt/sigmatrack/bin/sigmatrack "$root/usr/local/bin/sigmatrack"
 
 if ! imports pyzed.sl && [[ -e $root/usr/local/zed/get_python_api.py ]]; then
   (cd "$(mktemp -d)" && "$home/bin/python" "$root/usr/local/zed/get_python_api.py") || true
-  imports cv2 || fail "pyzed brought a NumPy that this OpenCV can't use; run $home/bin/pip install opencv-python-headless"
 fi
 imports pyzed.sl || echo "note: there is no pyzed, so a ZED gives raw frames only. For rectified ones, install its SDK and run this again."
 

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 PING_S = 0.5
 FIRST_PING_S = 0.05  # until the server answers
 ANSWER_S = 0.01  # how long a ping is waited for; an answer that is read late says less of the clock
+PATIENT_EVERY = 8  # pings, of which one is waited for as long as a slow link needs
+PATIENT_S = 0.25
 STATUS_S = 1.0
 SILENCE_S = (
     1.5  # then the socket is rebuilt: TCP may take minutes to notice a dead link, and a refused key never retries
@@ -66,7 +68,7 @@ class Uplink:
             socket.curve_secretkey = str(key.secret).encode()
         self._monitor = socket.get_monitor_socket(sum(HANDSHAKE_FIXES), f"inproc://monitor-{uuid.uuid4()}")
         self._asked_s: float | None = None  # when the oldest unanswered ping was sent
-        self._reported_s = -math.inf
+        self._reported_s, self._pings = -math.inf, 0
         try:
             socket.connect(self._endpoint)
         except zmq.ZMQError:
@@ -121,11 +123,13 @@ class Uplink:
         if abs(now - self._reported_s) >= STATUS_S and self._report():
             self._reported_s = now
         waiting = not self._answering or (self.playing_s is not None and self.shift_s is None)
+        wait_s = min(max(wait_s, 0), FIRST_PING_S)
         if abs(now - self._pinged_s) >= (FIRST_PING_S if waiting else PING_S):
             self._pinged_s, self._asked_s = now, self._asked_s or now
             if self._send(wire.Ping(self._camera, self.clock.monotonic(), self.playing_s)):
-                wait_s = max(wait_s, ANSWER_S)
-        timeout_ms = math.ceil(1000 * min(max(wait_s, 0), FIRST_PING_S))
+                wait_s = max(wait_s, ANSWER_S if self._pings % PATIENT_EVERY else PATIENT_S)
+                self._pings += 1
+        timeout_ms = math.ceil(1000 * wait_s)
         while self._socket.poll(timeout_ms):
             self._receive()
             timeout_ms = 0

@@ -19,7 +19,7 @@ class Chronicle:
     def __init__(self, site: Site, writer: HistoryWriter | None, start_s: float) -> None:
         self.writer, self._places, self._batch = writer, Places(site), Batch()
         self._sampler = Sampler(Span(start_s, math.inf, start_s), site.history.rate, self._take)
-        self.on_event: Callable[[Event], None] = lambda _: None
+        self.on_events: Callable[[list[Event]], None] = lambda _: None
         self._time_s: float | None = None
         self.flush()
 
@@ -27,8 +27,8 @@ class Chronicle:
         self._time_s, events = time_s, self._places.update(time_s, report)
         self._batch.reports.append((time_s, report))
         self._batch.events += events
-        for event in events:
-            self.on_event(event)
+        if events:
+            self.on_events(events)
 
     def before(self, engine: Engine, frame: Frame) -> None:
         self._sampler.before(engine, frame)

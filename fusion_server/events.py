@@ -58,6 +58,8 @@ class Places:
         self._stays: dict[tuple[int, int], _Stay] = {}  # by id and zone
         self._crossed: dict[tuple[int, int], int] = {}  # by id and line: to its left (1) or right (-1), not yet surely
         self._ids, self._known = np.zeros(0), np.zeros((0, 2, 2))  # sorted, with each one's first and last position
+        self._seen_s, self._recover_s = np.zeros(0), site.tracker.recover_s
+        self._sideless: set[tuple[int, int]] = set()  # by id and line
         self._totals = Counter[tuple[str, str]]()
 
     def _beyond(self, rows: Array, edges: Array) -> tuple[Array, Array]:
@@ -109,6 +111,35 @@ class Places:
                 note("dwell", key, stay)
         return events
 
+    def _find_sides(self, rows: Array, index: dict[int, int], known: Array) -> None:
+        """One that was born on a line crosses nothing by stepping off it."""
+        new = rows[~np.isin(rows[:, col.ID], self._ids)]
+        reach_m = SURE * np.sqrt(new[:, col.COVARIANCE][:, [0, 3]].sum(axis=1) + self._sway_m.max() ** 2)
+        near, pieces = self._piece_tree.query(shapely.points(new[:, col.POSITION]), "dwithin", reach_m)
+        pairs = np.column_stack([new[near, col.ID], self._pieces[pieces, 0]]).astype(int).tolist()
+        self._sideless.update(map(tuple, pairs))
+        if not (keys := [key for key in self._sideless if key[0] in index]):
+            return
+        own, lines = [index[identity] for identity, _ in keys], self._lines[[line for _, line in keys]]
+        born = rows[own]  # judged by what is known now, since a new track's ellipse is wide
+        born[:, col.POSITION] = known[own, 0]
+        was_off, is_off = (far > SURE * spread for far, spread in (self._beyond(at, lines) for at in (born, rows[own])))
+        for number in np.flatnonzero(was_off | is_off):
+            self._sideless.remove(keys[number])
+            if not was_off[number]:
+                self._crossed.pop(keys[number], None)
+
+    def _remember(self, time_s: float, ids: Array, known: Array) -> None:
+        """A lost track is kept for as long as it can come back, perhaps on a line's other side."""
+        lost = ~np.isin(self._ids, ids)
+        kept = lost & (self._seen_s > time_s - self._recover_s)
+        if gone := set(self._ids[lost & ~kept].astype(int).tolist()):
+            self._crossed = {key: side for key, side in self._crossed.items() if key[0] not in gone}
+            self._sideless = {key for key in self._sideless if key[0] not in gone}
+        order = np.argsort(ids := np.append(self._ids[kept], ids))
+        self._ids, self._known = ids[order], np.concatenate([self._known[kept], known])[order]
+        self._seen_s = np.append(self._seen_s[kept], np.full(len(known), time_s))[order]
+
     def _line_events(self, time_s: float, rows: Array, index: dict[int, int], known: Array) -> list[Event]:
         steps = np.stack([known[:, 1], rows[:, col.POSITION]], axis=1)
         moved, pieces = self._piece_tree.query(shapely.linestrings(steps), "intersects")
@@ -118,17 +149,11 @@ class Places:
         for row, line, turn in zip(
             moved.tolist(), self._pieces[pieces, 0].astype(int).tolist(), np.diff(left)[:, 0].tolist(), strict=True
         ):
-            key, born = (int(rows[row, col.ID]), line), rows[[row]].copy()
-            born[:, col.POSITION] = known[row, 0]
-            distance, deviation = self._beyond(born, self._lines[[line]])
-            # One that was born on the line has been on neither side yet.
-            if (
-                max(distance[0], np.hypot(*(steps[row, 1] - known[row, 0])) / 2) > SURE * deviation[0]
-                or key in self._crossed
-            ):
-                self._crossed[key] = int(np.sign(self._crossed.get(key, 0) + turn))
-        self._crossed = {key: side for key, side in self._crossed.items() if side and key[0] in index}
-        if not (keys := sorted(self._crossed)):
+            key = int(rows[row, col.ID]), line
+            self._crossed[key] = int(np.sign(self._crossed.get(key, 0) + turn))
+        self._find_sides(rows, index, known)
+        self._crossed = {key: side for key, side in self._crossed.items() if side}
+        if not (keys := sorted(key for key in self._crossed if key[0] in index)):
             return []
         own = rows[[index[identity] for identity, _ in keys]]
         distance, deviation = self._beyond(own, self._lines[[line for _, line in keys]])
@@ -151,7 +176,7 @@ class Places:
         events = self._zone_events(time_s, rows, index) if self._zone_names else []
         events += self._line_events(time_s, rows, index, known) if self._line_names else []
         known[:, 1] = rows[:, col.POSITION]
-        self._ids, self._known = rows[:, col.ID], known
+        self._remember(time_s, rows[:, col.ID], known)
         return events
 
     def counts(self) -> dict[str, Any]:

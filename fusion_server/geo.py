@@ -34,6 +34,11 @@ class Earth:
                 "check that lat and lon are not swapped, and that x and y are metres with y to the left of x"
             )
 
+    def placed(self, records: list[dict]) -> list[dict]:
+        """Records that have `x` and `y`, with `lon` and `lat` too."""
+        degrees = self.degrees(np.reshape([(each["x"], each["y"]) for each in records], (-1, 2))).tolist()
+        return [each | {"lon": lon, "lat": lat} for each, (lon, lat) in zip(records, degrees, strict=True)]
+
     def degrees(self, points_m: Array) -> Array:
         """Longitudes and latitudes (n, 2), to a millimetre."""
         plane = self._turn * (points_m[:, 0] + 1j * points_m[:, 1]) + self._shift

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import orjson
-from paho.mqtt.client import Client
+from paho.mqtt.client import MQTT_ERR_QUEUE_SIZE, Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from common.errors import UserError
@@ -44,7 +44,7 @@ class MqttOutput:
         client.will_set(f"{self._topic}/status", "offline", 1, retain=True)
         client.reconnect_delay_set(1, 4)
         client.on_connect = self._connected
-        client.on_connect_fail = lambda *_: self._note("can't be reached")
+        client.on_connect_fail = lambda *_: self._note("can't be reached", unless_known=True)
         client.on_disconnect = lambda *_: self._note("went away", unless_known=True)
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._work, daemon=True)
         client.loop_start()
@@ -61,15 +61,17 @@ class MqttOutput:
             self._note(f"refuses us ({reason})")
         else:
             self.trouble = None
-            client.publish(f"{self._topic}/status", "online", 1, retain=True)
+            client.publish(f"{self._topic}/status", "online", retain=True)  # QoS 0 passes a full queue
 
     def _work(self) -> None:
         while not self._stop.wait(1 / self._rate):
             if self._client.is_connected() and not self._client.want_write():
                 self._client.publish(f"{self._topic}/tracks", self._tracks())
 
-    def publish_event(self, event: Event) -> None:
-        self._client.publish(f"{self._topic}/events", orjson.dumps(event), 1)
+    def publish_events(self, events: list[Event]) -> None:
+        for event in events:
+            if self._client.publish(f"{self._topic}/events", orjson.dumps(event), 1).rc == MQTT_ERR_QUEUE_SIZE:
+                self._note("misses events, which only the history now has")
 
     def close(self) -> None:
         self._stop.set()

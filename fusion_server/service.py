@@ -20,6 +20,7 @@ from common.manifest import model_hash, tracker_settings
 from common.notify import Watchdog
 from common.site import Site
 from fusion_server.chronicle import Chronicle
+from fusion_server.events import Event
 from fusion_server.gate import Gate
 from fusion_server.geo import earth_of
 from fusion_server.history.writer import HistoryWriter
@@ -28,7 +29,7 @@ from fusion_server.lanes import CommitHook, Lanes
 from fusion_server.motion.engine import outlook
 from fusion_server.mqtt import MqttOutput
 from fusion_server.snapshot import Snapshot
-from fusion_server.timeline import Timeline
+from fusion_server.timeline import CLOCK_SLACK_S, Timeline
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ class Service:
             self._mqtt = MqttOutput(site.mqtt, site.name, lambda: self.snapshot.json()) if site.mqtt else None
             if self._mqtt:
                 stack.callback(self._mqtt.close)
-                self.chronicle.on_event = self._mqtt.publish_event
+                self.chronicle.on_events = self._publish_events
             self._socket = stack.enter_context(zmq.Context()).socket(zmq.ROUTER)
             self._socket.linger, self._socket.maxmsgsize, self._socket.backlog = 0, DISCONNECT_BYTES, 4096
             stack.callback(self._socket.close)
@@ -100,6 +101,10 @@ class Service:
             self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
             self._look_round()
             self._resources = stack.pop_all()
+
+    def _publish_events(self, events: list[Event]) -> None:
+        if self._mqtt:
+            self._mqtt.publish_events(self.earth.placed(events) if self.earth else events)
 
     @property
     def healthy(self) -> bool:
@@ -180,4 +185,9 @@ class Service:
             if self._gate.strangers:
                 self._ingest.refused["unknown key"] = self._gate.strangers
         troubles = [output.trouble for output in (self.chronicle.writer, self._mqtt) if output and output.trouble]
+        if (ahead_s := self._timeline.catch_up()) > CLOCK_SLACK_S:
+            troubles.append(
+                f"the server's time is {ahead_s:.0f} s ahead of this machine's clock; set the clock, "
+                "or if the history is what lies in the future, restart with another --history"
+            )
         self.health: dict[str, Any] = self._ingest.describe(self._timeline.now()) | {"warnings": troubles}

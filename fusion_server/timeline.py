@@ -7,10 +7,11 @@ from collections.abc import Collection
 
 LEAD_S = 0.2  # lets every node hear of the start before its first frame is due
 GONE_S = 2.0
+CLOCK_SLACK_S = 5.0
 
 
 class Timeline:
-    """Unix time that never steps. Recordings start when the first node asks, and anew once all have stopped."""
+    """Unix time that never steps back. Recordings start when the first node asks, and anew once all have stopped."""
 
     def __init__(self) -> None:
         self._offset_s = time.time() - time.monotonic()
@@ -34,6 +35,12 @@ class Timeline:
         self._offset_s += ahead_s
         return ahead_s
 
+    def catch_up(self) -> float:
+        """Follow a wall clock that was set forward, as after a boot without a battery. Returns how far we are ahead."""
+        if time.time() - self.now() > CLOCK_SLACK_S:
+            self.keep_after(time.time())
+        return self.now() - time.time()
+
     def stopped(self, camera: str) -> None:
         self._players.pop(camera, None)
 
@@ -47,6 +54,9 @@ class ReplayTimeline(Timeline):
 
     def now(self) -> float:
         return self._start_s if self._awaited else super().now()
+
+    def catch_up(self) -> float:
+        return 0.0
 
     def shift_for(self, camera: str, playing_s: float) -> float | None:
         self.stopped(camera)

@@ -23,6 +23,7 @@ from edge_node.sources.opening import is_live, is_video
 log = logging.getLogger(__name__)
 
 ACTIVATE = "/opt/sigmatrack/bin/sigmatrack-activate"
+HISTORY = "/var/lib/sigmatrack/history.sqlite"
 ENDPOINT = r"tcp://[\w.*:\[\]-]+:\d+"
 
 
@@ -51,6 +52,8 @@ def _site_file(site: Site, cameras: list[str], files: dict[str, Path], serving: 
     left_out = "model", "motion", "plan", "" if serving else "mqtt"
     table: dict = {key: _name(key, path) for key, path in files.items()}
     table |= {key: each for key, each in site_table(site).items() if key not in left_out}
+    if serving and not Path(site.history.path or "").is_absolute():
+        table["history"] = table.get("history", {}) | {"path": HISTORY}
     for name, camera in table["cameras"].items():
         if name not in cameras:
             camera.pop("source", None)
@@ -79,6 +82,8 @@ def write_bundle(
         raise UserError("a node needs a model; pass --model (see `sigmatrack train`)")
     files = [keys.file(name, "secret") for name in cameras if keys.node_key(name, server)]
     if listen and keys.server_key(listen):
+        if not stays_here(listen) and (bare := [name for name in cameras if not keys.node_key(name, server)]):
+            raise UserError(f"a server on {listen} needs a key of camera {bare[0]!r}; run `sigmatrack enroll`")
         files += [keys.server_file, *keys.path.glob("*.pub")]
     (folder / "keys").mkdir()
     for path in files:

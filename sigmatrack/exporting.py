@@ -8,7 +8,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from common.errors import UserError
 from common.keys import file_stem
 from common.observations import Array, unpack_objects
 from common.site import Site, load_site
+from common.tables import header_of
 from fusion_server.events import EVENT_KEYS, Event
 from fusion_server.geo import Earth, earth_of
 from fusion_server.history.blocks import pack_tracks
@@ -27,7 +28,7 @@ from fusion_server.history.formats import columns, feature, lines
 from fusion_server.history.reader import History, Tracks, join
 from fusion_server.times import parse_time
 from sigmatrack.files import new_folder, spreadsheet_text, whole_file
-from sigmatrack.tracks_file import check_output, read_tracks
+from sigmatrack.tracks_file import COLUMNS, check_output, read_tracks
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +41,28 @@ def _chunks(blocks: Iterator[Tracks]) -> Iterator[Tracks]:
         yield join(part)
 
 
-def _write_tracks(blocks: Iterable[Tracks], earth: Earth | None, out: Path) -> int:
+def _server_tables(blocks: Iterable[Tracks], earth: Earth | None) -> Iterator[dict[str, list]]:
     """Ids count from 1 as in any tracks file. `server_id` is the API's, as text that no spreadsheet rounds."""
     numbers: dict[int, int] = {}
+    for table in _tables(blocks, earth):
+        table["server_id"] = [f"t{identity}" for identity in table["id"]]
+        yield table | {"id": [numbers.setdefault(identity, len(numbers) + 1) for identity in table["id"]]}
+
+
+def _tables(blocks: Iterable[Tracks], earth: Earth | None) -> Iterator[dict[str, list]]:
+    for block in itertools.chain([join([])], blocks):
+        table = {name: column.tolist() for name, column in columns(block, earth).items()}
+        yield table | {"kind": list(map(spreadsheet_text, table["kind"]))}
+
+
+def _write_tracks(tables: Iterable[dict[str, list]], out: Path, left_out: Collection[str] = ()) -> int:
     count = 0
     with whole_file(out) as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*columns(join([]), earth), "server_id"])
-        for block in blocks:
-            table = {name: column.tolist() for name, column in columns(block, earth).items()}
-            table["server_id"] = [f"t{identity}" for identity in table["id"]]
-            table["id"] = [numbers.setdefault(identity, len(numbers) + 1) for identity in table["id"]]
-            table["kind"] = list(map(spreadsheet_text, table["kind"]))
-            writer.writerows(zip(*table.values(), strict=True))
-            count += len(block.rows)
+        for number, table in enumerate(tables):
+            names = [name for name in table if name not in left_out]
+            writer.writerows(zip(*(table[name] for name in names), strict=True) if number else [names])
+            count += len(table["id"])
     return count
 
 
@@ -145,6 +154,8 @@ def export(source: Path, out: Path, start: str | None, end: str | None, events: 
         raise UserError(
             f"can't write that to {out}; name a .csv, a .geojson, or for the history's observations a folder"
         )
+    if tracks and tracks.resolve() == out.resolve():
+        raise UserError(f"--out {out} is the file that --tracks reads; name a new one")
     start_s, end_s = parse_time(start, now_s) if start else -math.inf, parse_time(end, now_s) if end else math.inf
     site = load_site(source) if source.is_dir() or source.suffix.lower() == ".toml" or tracks else None
     if site and form:
@@ -153,7 +164,7 @@ def export(source: Path, out: Path, start: str | None, end: str | None, events: 
         if site and tracks:
             blocks = _from_file(tracks, site, start_s, end_s)
         else:
-            history = stack.enter_context(contextlib.closing(History(history_file(site) if site else source)))
+            history = stack.enter_context(History(history_file(site) if site else source))
             site, blocks = site or history.site(), _chunks(history.tracks(start_s, end_s))
         if not form:
             count, what = _write_recording(history, start_s, end_s, out), "frames"
@@ -166,6 +177,9 @@ def export(source: Path, out: Path, start: str | None, end: str | None, events: 
         elif events:
             named = (each | {"id": f"t{each['id']}"} for each in _events(history, start_s, end_s))
             count, what = write_events(named, earth_of(site), out), "events"
+        elif tracks:
+            lacking = set(COLUMNS) - {"kind", *header_of(tracks, COLUMNS[:4])}
+            count, what = _write_tracks(_tables(blocks, earth_of(site)), out, lacking), "rows"
         else:
-            count, what = _write_tracks(blocks, earth_of(site), out), "rows"
+            count, what = _write_tracks(_server_tables(blocks, earth_of(site)), out), "rows"
     log.info("Wrote %d %s to %s", count, what, out)

@@ -73,7 +73,8 @@ def replay_live(
         sampler = Sampler(span, rate, stack.enter_context(tracks_file(out, site)).write) if out else None
         timeline = ReplayTimeline(span.warm_up_s, site.cameras)
         history, on_commit = Path(scratch, "history.sqlite"), sampler.before if sampler else None
-        service = Service(site, model, "tcp://127.0.0.1:*", timeline, on_commit, history=history)
+        offline = site.model_copy(update={"mqtt": None})  # its subscribers would take the past for the present
+        service = Service(offline, model, "tcp://127.0.0.1:*", timeline, on_commit, history=history)
         arguments = ["--server", service.endpoint, "--span", repr(float(span.warm_up_s)), repr(span.end_s)]
         arguments += ([f"--model={model}"] if model else []) + ["--loop"] * loop + [str(recording.resolve())]
         arguments += [f"--fps={site.max_fps}"] if site.max_fps else []

@@ -34,7 +34,7 @@ CAMERAS = """\
 # A source is rtsp://user:${PASSWORD}@host/path, /dev/video0, zed:// or a file.
 # Take a picture with `sigmatrack edge snapshot`; `sigmatrack calibrate` then adds each camera's lens and pose.
 """
-END = """\
+PLACES = """\
 # [zones.dock]
 # polygon = [[1, 1], [2, 1], [2, 2], [1, 2]]
 
@@ -67,8 +67,9 @@ def write_new_site(
         sources[camera] = {"source": source}
     title = tomlkit.string(name or path.resolve().parent.name).as_string()
     text = TOP.format(name=title, bounds=[0.0, 0.0, *floor_m]) + tomlkit.dumps({"objects": dict(map(_object, objects))})
-    text += "\n" + CAMERAS + tomlkit.dumps({"cameras": sources}) + "\n" + END
+    text += "\n" + PLACES + "\n" + CAMERAS + tomlkit.dumps({"cameras": sources})  # last, where calibration adds keys
     validate(Site, tomli.loads(text), path, EXAMPLES)
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600 if "@" in text.partition(CAMERAS)[2] else 0o666)  # a source may hold a password
     path.write_text(text, encoding="utf-8")
     return path

@@ -38,13 +38,18 @@ def replay(
     if events_out:
         check_output(events_out, site)
 
+    last: list[tuple[float, Array]] = []
+
     def take(time_s: float, report: Array) -> None:
+        last[:] = [(time_s, report[:0])]
         writer.write(time_s, report)
         events.extend(places.update(time_s, report) if places else ())
 
     with tracks_file(out, site) as writer:
         (smoothing if smooth else sampling).track(engine, recording.frames(span), span, rate, take)
     if events_out:
+        if last:  # everybody leaves, as when a server stops
+            take(*last[0])
         write_events((event | {"id": writer.ids[event["id"]]} for event in events), earth, events_out)
     for note in recording.notes():
         log.warning("%s", note)

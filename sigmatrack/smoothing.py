@@ -115,5 +115,8 @@ def track(engine: Engine, frames: Iterable[Frame], span: Span, rate: float, sink
         tick, report = np.concatenate(ticks), np.concatenate(reports)
         order = np.argsort(tick, kind="stable")
         distinct, starts = np.unique(tick[order], return_index=True)
-        for number, rows in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
+        last = np.diff(distinct, append=distinct[-1:] + 1) > 1
+        for number, rows, pause in zip(distinct.tolist(), np.split(order, starts[1:]), last, strict=False):
             sink(number / rate, report[rows])
+            if pause:
+                sink((number + 1) / rate, report[:0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -68,10 +69,15 @@ def tracks_file(path: Path, site: Site) -> Iterator[TracksWriter]:
 
 
 def read_tracks(path: Path, site: Site) -> tuple[Array, Array]:
-    """Times and report rows, in time order. A file without covariances, as other trackers write, gives zeros."""
+    """Times and report rows, in time order. A file without covariances, as other trackers write, gives zeros.
+
+    Ids are kept if all are whole numbers, and else numbered from 1.
+    """
     table = read_table(path, COLUMNS[:4])
     times_s, rows = table.times(), np.zeros((len(table), col.FIXED_COLUMNS))
-    rows[:, col.ID] = np.unique(table.text("id"), return_inverse=True)[1]
+    names, numbers = np.unique(table.text("id"), return_inverse=True)
+    whole = all(re.fullmatch(r"0|[1-9][0-9]{0,14}", name) for name in names)
+    rows[:, col.ID] = names.astype(float)[numbers] if whole else numbers + 1
     rows[:, col.KIND] = kind_column(table, site, np.ones(len(table), bool))
     rows[:, col.POSITION] = np.column_stack([table.numbers("x"), table.numbers("y")])
     rows[:, col.EXISTENCE] = table.numbers("existence", 1.0).clip(0, 1) if "existence" in table else 1.0

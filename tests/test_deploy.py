@@ -76,6 +76,11 @@ def test_one_command_sets_up_a_node_or_a_whole_box(machine):
     node = "deploy", site, "jetson", "--camera", "n2", "--server", "tcp://192.0.2.1:5570", *model
     assert "needs the key" in sigmatrack(*node).stderr
     sigmatrack("enroll", site)
+    (units := machine / "etc/systemd/system").mkdir(parents=True)
+    (units / "sigmatrack-node@.service").touch()
+    assert "sigmatrack-server.service is not installed" in sigmatrack("deploy", site, "jetson", *model).stderr
+    assert not config.exists()
+    (units / "sigmatrack-server.service").touch()
     assert sigmatrack(*node).returncode == 0
     assert [(path.name, path.stat().st_mode & 0o777) for path in (config / "keys").iterdir()] == [("n2.secret", 0o600)]
     assert re.findall(r"n\d-password", (config / "site.toml").read_text()) == ["n2-password"]
@@ -87,6 +92,7 @@ def test_one_command_sets_up_a_node_or_a_whole_box(machine):
     assert "systemctl disable --now sigmatrack-node@n2.service\n" in calls
     assert "enable sigmatrack.target sigmatrack-server.service sigmatrack-node@n1.service sigmatrack-node@n2" in calls
     assert len(list((config / "keys").iterdir())) == 9
+    assert load_site(config).history.path == "/var/lib/sigmatrack/history.sqlite"
 
 
 def test_on_a_jetson_the_installer_builds_pycuda_once_and_brings_no_opencv(machine):

@@ -11,7 +11,7 @@ import numpy as np
 from common.errors import UserError
 from common.observations import Array
 
-TOLERANCE = 0.01  # of an output's largest value
+TOLERANCE = 0.01  # of a channel's largest value
 BLOCK_PX = 10
 
 Run = Callable[[Array], "list[Array]"]
@@ -40,10 +40,18 @@ def read_reference(graph: Path) -> tuple[Array, list[Array]]:
     return image, outputs
 
 
+def _scales(output: Array) -> Array:
+    """A box detector has pixels and scores in one table, whose shorter side is the channels. Scores count against 1."""
+    sizes = np.abs(output)
+    if output.ndim != 3:
+        return sizes.max() + 1e-9
+    return np.maximum(sizes.max(axis=1 + int(output.shape[2] > output.shape[1]), keepdims=True), 1.0)
+
+
 def deviation(run: Run, reference: tuple[Array, list[Array]]) -> float:
-    """The largest error as a share of its output's largest value. Infinite for NaN or a wrong shape."""
+    """The largest error as a share of its channel's largest value. Infinite for NaN or a wrong shape."""
     got, wanted = run(reference[0]), reference[1]
     if [each.shape for each in got] != [each.shape for each in wanted]:
         return np.inf
-    shares = [np.abs(a - b).max() / (np.abs(b).max() + 1e-9) for a, b in zip(got, wanted)]
+    shares = [(np.abs(a - b) / _scales(b)).max() for a, b in zip(got, wanted)]
     return float(np.nan_to_num(shares, nan=np.inf).max())

@@ -9,6 +9,8 @@ import time
 from collections import Counter, deque
 from typing import Callable
 
+import cv2
+
 from common.errors import UserError
 from common.observations import Array
 from edge_node.sources.capture import Capture, SourceError
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.1, 1.0
 STALL_S = 15.0  # beyond every driver's own timeouts
 MAX_STUCK = 3  # threads left behind in a driver
+HELD_STALLS = 3  # so many times STALL_S without a frame, while such a thread may hold the device
 CLOSE_S = 1.0
 
 
@@ -33,6 +36,7 @@ class LiveSource:
         self.counters = Counter(skipped=0, reopened=0)
         self.capture: Capture | None = None
         self.trouble: str | None = None
+        self._stalled_s: float | None = None  # since when no frame has come after a stall
         self._start()
 
     def _start(self) -> None:
@@ -59,9 +63,9 @@ class LiveSource:
                             if not stop.is_set():
                                 self._take(capture, frame)
                         retry_s = FIRST_RETRY_S
-            except SourceError as error:
+            except (SourceError, OSError, cv2.error) as error:
                 if not stop.is_set():
-                    self._note(str(error))
+                    self._note("it gave a broken frame" if isinstance(error, cv2.error) else str(error))
             except Exception as error:
                 self._fatal = error
                 return
@@ -70,7 +74,7 @@ class LiveSource:
 
     def _take(self, capture: Capture, frame: tuple[float, Array]) -> None:
         self._note(None)
-        self.capture, self._active_s = capture, time.monotonic()
+        self.capture, self._active_s, self._stalled_s = capture, time.monotonic(), None
         self.counters["skipped"] += len(self._frames) == self._frames.maxlen
         self._frames.append(frame)
         self._changed.notify()
@@ -85,9 +89,12 @@ class LiveSource:
         if time.monotonic() - self._active_s > STALL_S:
             self._stop.set()
             self._note("the camera stalled; check its cable and power")
-            if sum(thread.is_alive() for thread in self._threads) >= MAX_STUCK:
-                raise UserError(f"camera {self._name!r} hangs in its driver; plug it in again, or restart the node")
+            self._stalled_s = self._stalled_s or time.monotonic()
             self._start()
+        stuck = sum(thread.is_alive() for thread in self._threads[:-1])
+        held = stuck and self._stalled_s and time.monotonic() - self._stalled_s > HELD_STALLS * STALL_S
+        if held or stuck >= MAX_STUCK:
+            raise UserError(f"camera {self._name!r} hangs in its driver; plug it in again, or restart the node")
         return None
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from functools import partial
 from pathlib import Path
 from typing import Callable
@@ -32,6 +33,8 @@ def is_video(site: Site, name: str) -> bool:
 def check_recorded(site: Site, name: str) -> None:
     if not site.camera(name).source:
         raise UserError(f'camera {name!r} has no source; add one to the site file, like source = "{name}.mp4"')
+    if re.match(r"[^/]*:[^/]*@|rtsps?:/[^/]", site.camera(name).source, re.IGNORECASE):  # not shown: it has a password
+        raise UserError(f"camera {name!r} has an address without its start; write it like rtsp://user:password@host")
     if is_live(site, name):
         raise UserError(f"camera {name!r} is live, and this needs a recording; make one with `sigmatrack edge record`")
 

@@ -50,8 +50,10 @@ class RtspCapture:
                 cv2.VideoCapture(what, backend, options),
                 f"{self._host} through {decoder}",
             )
-            if self._capture.isOpened():
+            # A pipeline for the wrong codec may open, and then give nothing.
+            if self._capture.isOpened() and (backend == cv2.CAP_FFMPEG or self._capture.read()[0]):
                 return
+            self._capture.release()
         raise SourceError(f"can't open the stream at {self._host}; check its address, password and network")
 
     def read(self) -> tuple[float, Array]:

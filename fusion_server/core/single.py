@@ -11,6 +11,7 @@ from common.observations import Array
 from fusion_server.core import kalman, trails
 from fusion_server.core.jit import kernel
 from fusion_server.core.matrix import ZERO, Mat, add, eye, inverse, mahalanobis, moved, scaled
+from fusion_server.core.rounds import IDS_PER_SECOND
 from fusion_server.core.state import KIND_COLUMN, SCORE_COLUMN, State, gaussian, mat, put_gaussian, put_mat, vec
 
 SURE_ODDS = 1e6
@@ -64,7 +65,7 @@ def step(state: State, camera: int, time: float, rows: Array) -> int:
         R = scaled(R, excess)
         put_gaussian(track, kalman.update((p, v, A, B, C), z, R))
     else:
-        head.tracks, track.id, track.named, track.founder = 1, 1, 1, -1
+        head.tracks, track.id, track.named, track.founder = 1, max(1, int(time * IDS_PER_SECOND)), 1, -1
         track.kind = int(rows[best, KIND_COLUMN])
         track.odds, track.born, track.seen, track.calm = SURE_ODDS, time, time, time
         track.q, track.coast_s = state.kinds[track.kind].acceleration, head.coast_s

@@ -70,8 +70,11 @@ function drawTrail(view, track) {
   }
 }
 
+/** The history may hold a kind that the site file has no longer. */
+const sizeOf = (scene, { kind }) => scene.site.objects[kind] ?? { length: 0.5, width: 0.5 };
+
 function drawTrack(view, scene, track, focused) {
-  const { length, width } = scene.site.objects[track.kind];
+  const { length, width } = sizeOf(scene, track);
   const body = { stroke: TRACK, fill: TRACK, alpha: focused ? 0.9 : 0.45, fillAlpha: 0.08 };
   if (length === width) view.ellipse({ ...track, long: length / 2, short: length / 2 }, body);
   else view.shape(track.x, track.y, track.heading, corners([-length / 2, -width / 2, length / 2, width / 2]), body);
@@ -82,7 +85,7 @@ function drawTrack(view, scene, track, focused) {
 
 function drawLabel(view, scene, track) {
   const [u, v] = view.pixel(track.x, track.y);
-  const clear = (scene.site.objects[track.kind].length / 2) * view.scale + 7;
+  const clear = (sizeOf(scene, track).length / 2) * view.scale + 7;
   view.text(track.label, [u + clear, v - 7], TRACK, { weight: 600, size: 12 });
   view.text(`${track.speed.toFixed(1)} m/s`, [u + clear, v + 7], MUTED);
 }

@@ -19,11 +19,12 @@ export class Player {
   }
 
   async load() {
-    const start = this.time - 1;
+    const start = this.time - (this.gap ?? 1.5);
     const end = start + FETCH_S * this.pace;
     this.loading = true;
     try {
-      const { tracks, next, last } = await get("history", { start, end });
+      const { tracks, next, first, last } = await get("history", { start, end });
+      if (last && this.time !== null) this.time = Math.max(first, Math.min(this.time, last));
       const instants = new Map();
       for (const track of tracks) (instants.get(track.time) ?? instants.set(track.time, []).get(track.time)).push(track);
       this.instants = [...instants];

@@ -30,9 +30,21 @@ CREATE TABLE events (
 CREATE INDEX tracks_by_time ON tracks (last);
 CREATE INDEX observations_by_time ON observations (last);
 CREATE INDEX events_by_time ON events (time);
+CREATE INDEX events_by_id ON events (id);
+CREATE INDEX events_by_place ON events (place);
+CREATE TABLE stays (id INTEGER, place TEXT, entered REAL, kind TEXT, x REAL, y REAL, PRIMARY KEY (id, place));
+CREATE TRIGGER open_stay AFTER INSERT ON events WHEN new.type = 'enter'
+    BEGIN REPLACE INTO stays VALUES (new.id, new.place, new.time, new.kind, new.x, new.y); END;
+CREATE TRIGGER close_stay AFTER INSERT ON events WHEN new.type = 'leave'
+    BEGIN DELETE FROM stays WHERE id = new.id AND place = new.place; END;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
+"""
+CLOSE_STAYS = """
+INSERT INTO events (time, type, place, id, kind, x, y, duration)
+SELECT ended, 'leave', place, id, kind, x, y, round(ended - entered, 3)
+FROM stays, (SELECT max(?, max(time)) AS ended FROM events) WHERE ended NOT NULL
 """
 
 

@@ -38,11 +38,20 @@ class History:
             self._link = connect(path)
         except sqlite3.Error as error:
             raise UserError(f"can't read the history {path} ({error}); check the path, and who may read it") from None
+        self._path = path
         self._sites: dict[int, Site] = {}
         self._kinds: dict[int, Array] = {}
 
     def close(self) -> None:
         self._link.close()
+
+    def __enter__(self) -> History:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.close()
+        if isinstance(error, sqlite3.Error):
+            raise UserError(f"the history {self._path} is damaged ({error}); copy it again, with its -wal file")
 
     def site(self, number: int | None = None) -> Site:
         """The site as it was for a block, or at the last."""
@@ -89,19 +98,20 @@ class History:
         """Tracks from blocks that are spread evenly over the stretch, and how many blocks each stands for."""
         bounds = ("last >= ? ORDER BY last", start_s), ("last <= ? ORDER BY last DESC", end_s)
         first, last = (
-            self._link.execute(f"SELECT block, length(rows) FROM tracks WHERE {how} LIMIT 1", [at]).fetchone()
-            for how, at in bounds
+            self._link.execute(f"SELECT block FROM tracks WHERE {how} LIMIT 1", [at]).fetchone() for how, at in bounds
         )
         if not (first and last and first[0] <= last[0]):
             return join([]), 1.0
         count = last[0] - first[0] + 1
-        taken = min(count, most_blocks, 1 + most_rows * TRACK.itemsize // max(first[1], last[1]))
-        numbers = first[0] + ((np.arange(taken) + np.random.default_rng(0).random(taken)) * count / taken).astype(int)
-        found = (
-            self._link.execute("SELECT site, rows FROM tracks WHERE block = ?", [number]).fetchone()
-            for number in numbers.tolist()
-        )
-        return join([self._tracks(*row) for row in found if row]), count / taken
+        rng, query = np.random.default_rng(0), "SELECT {} FROM tracks WHERE block = ?"
+
+        def spread(taken: int, columns: str) -> Iterator[tuple]:
+            numbers = first[0] + ((np.arange(taken) + rng.random(taken)) * count / taken).astype(int)
+            return filter(None, (self._link.execute(query.format(columns), [n]).fetchone() for n in numbers.tolist()))
+
+        usual_bytes = np.mean([size for (size,) in spread(min(count, 200), "length(rows)")] or 1)
+        taken = min(count, most_blocks, 1 + int(most_rows * TRACK.itemsize / usual_bytes))
+        return join([self._tracks(*row) for row in spread(taken, "site, rows")]), count / taken
 
     def observations(self, start_s: float, end_s: float) -> Iterator[tuple[Site, float, int, Array]]:
         """Each frame's site, time, camera and OBJECT rows."""

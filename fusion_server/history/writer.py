@@ -11,6 +11,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TextIO
 
 from common.errors import UserError
 from common.observations import Array
@@ -19,7 +20,7 @@ from common.site import Site
 from fusion_server.core.engine import Frame
 from fusion_server.events import EVENT_KEYS, Event
 from fusion_server.history.blocks import pack_frames, pack_tracks
-from fusion_server.history.database import connect
+from fusion_server.history.database import CLOSE_STAYS, connect
 
 log = logging.getLogger(__name__)
 
@@ -52,21 +53,24 @@ class HistoryFile:
         self._site = link.execute("SELECT site FROM sites WHERE json = ?", [text]).fetchone()[0]
         lasts = (link.execute(f"SELECT max(last) FROM {table}").fetchone()[0] for table in ("tracks", "observations"))
         self.last_s: float = max((each for each in lasts if each is not None), default=-math.inf)
+        with link:  # those whom a crash left inside a zone
+            link.execute(CLOSE_STAYS, [self.last_s])
 
     def write(self, batch: Batch) -> None:
+        self.last_s = batch.frames[-1].time_s if batch.frames else self.last_s
+        with self._link:  # first and by itself, since it may make the room that a full disk lacks
+            self._trim()
         with self._link as link:
             if frames := batch.frames:
                 row = self._site, frames[0].time_s, frames[-1].time_s, *(each.tobytes() for each in pack_frames(frames))
                 link.execute(
                     "INSERT INTO observations (site, first, last, frames, objects) VALUES (?, ?, ?, ?, ?)", row
                 )
-                self.last_s = frames[-1].time_s
             if reports := [(time_s, report) for time_s, report in batch.reports if len(report)]:
                 row = self._site, reports[0][0], reports[-1][0], pack_tracks(reports).tobytes()
                 link.execute("INSERT INTO tracks (site, first, last, rows) VALUES (?, ?, ?, ?)", row)
             columns, marks = ", ".join(EVENT_KEYS), ", ".join(f":{key}" for key in EVENT_KEYS)
             link.executemany(f"INSERT INTO events ({columns}) VALUES ({marks})", batch.events)
-            self._trim()
 
     def _trim(self) -> None:
         """Drop the oldest, a little at a time. Their pages are used again, so the file stops growing."""
@@ -93,16 +97,13 @@ class HistoryWriter:
         self.path, self._arguments = path, (path, site, settings)
         self.trouble: str | None = None
         self._complained_s = -math.inf
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(0o600)  # where people were is nobody else's business; the log takes this mode too
-        self._lock = path.with_name(path.name + ".lock").open("w")
+        self._lock: TextIO | None = None
         self._file: HistoryFile | None = None
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._file = HistoryFile(*self._arguments)
+            self._file = self._open()
         except BlockingIOError:
             raise UserError(f"another server writes {path}; stop it, or give this one its own --history") from None
-        except sqlite3.OperationalError as error:
+        except (sqlite3.OperationalError, OSError) as error:
             self._fail(str(error))
         except sqlite3.DatabaseError as error:
             raise UserError(f"{path} is no history ({error}); move it away, or name another with --history") from None
@@ -110,6 +111,13 @@ class HistoryWriter:
         self._queue: queue.Queue[Batch | None] = queue.Queue(QUEUE_BATCHES)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
+
+    def _open(self) -> HistoryFile:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch(0o600)  # where people were is nobody else's business; the log takes this mode too
+        self._lock = self._lock or self.path.with_name(self.path.name + ".lock").open("w")
+        fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return HistoryFile(*self._arguments)
 
     def _fail(self, cause: str) -> None:
         self.trouble = f"history is NOT being recorded ({cause}); check its disk. Tracking goes on"
@@ -120,9 +128,9 @@ class HistoryWriter:
     def _work(self) -> None:
         while batch := self._queue.get():
             try:
-                self._file = self._file or HistoryFile(*self._arguments)
+                self._file = self._file or self._open()
                 self._file.write(batch)
-            except sqlite3.Error as error:
+            except (sqlite3.Error, OSError, UserError) as error:
                 self._fail(str(error))
             else:
                 if self.trouble:
@@ -145,4 +153,5 @@ class HistoryWriter:
             self._thread.join()
         if self._file:
             self._file.close()
-        self._lock.close()
+        if self._lock:
+            self._lock.close()

@@ -72,6 +72,8 @@ class Event(BaseModel):
     y: float
     direction: Literal["left", "right"] | None = Field(description="The side crossed to, looking along the line.")
     duration: float | None = Field(description="Seconds since it entered.")
+    lat: float | None = None
+    lon: float | None = None
 
 
 class EventPage(Page):

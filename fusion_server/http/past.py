@@ -60,11 +60,10 @@ def past_routes(service: Service) -> APIRouter:
         if not (writer := service.chronicle.writer):
             raise HTTPException(404, "history is switched off")
         try:
-            history = History(writer.path)
+            with History(writer.path) as history:
+                yield history
         except UserError:
             raise HTTPException(503, writer.trouble or "the history can't be read") from None
-        with contextlib.closing(history):
-            yield history
 
     def stretch(start: str | None, end: str | None, usual_s: float) -> tuple[float, float]:
         now_s = service.snapshot.outlook.time_s
@@ -116,6 +115,7 @@ def past_routes(service: Service) -> APIRouter:
         (start_s, end_s), newest = stretch(start, end, math.inf), not start and after is None
         with opened() as stored:
             found = stored.events(start_s, end_s, limit, after or 0, newest, type=type, place=place, id=id, kind=kind)
+        found = service.earth.placed(found) if service.earth else found
         more = len(found) == limit and not newest
         return json_response({"events": found, "next": _next(request, after=found[-1]["number"]) if more else None})
 

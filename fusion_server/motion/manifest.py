@@ -25,6 +25,7 @@ class MotionManifest(Schema):
     step: PositiveFloat  # between them: a frame for boxes, and seconds on the floor
     parameters: int = 0
     training: dict[str, float] = Field(default_factory=dict)  # its schedule
+    job: str = ""  # a digest of its data and options
     # Ours.
     speed: PositiveFloat = 1.0  # the data's typical change in a step
     habits: bool = False  # whether it uses its map of the site

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +28,19 @@ def import_lens(path: Path, name: str, file: Path, stills: Path | None, units: s
     own_px = (image.shape[1], image.shape[0]) if image is not None else None
     lens = read_lens(file, config.size or own_px, units)
     keys = lens.model_dump(include=set(CALIBRATION_KEYS)) | {"estimated_lens": None, "points": None}
-    if is_zed_file(file) and config.source.lower().startswith("zed://"):
+    if is_zed_file(file) and re.search(r"^zed://|\.svo2?$", config.source, re.IGNORECASE):
         if config.rectified:
             raise UserError(
                 f"{file} is for raw frames, and camera {name!r} has rectified = true; use its snapshot's lens"
             )
+        if config.rectified is None and config.calibrated:
+            raise UserError(
+                f"{file} is for raw frames, and camera {name!r} was calibrated on rectified ones; "
+                "remove its calibration, set rectified = false and take a new snapshot"
+            )
         keys["rectified"] = False
+    elif config.source.lower().startswith("zed://") and config.rectified is None and any(lens.distortion or ()):
+        keys["rectified"] = False  # rectified frames have no distortion
     if lens.calibrated:
         Camera(site.with_camera(name, lens), name)
     elif points := stored_points(config):

@@ -30,7 +30,8 @@ def enroll(
             raise UserError("say whose key to revoke, with --camera NAME")
         for name in cameras:
             folder.revoke(name)
-            print(f"{name}: revoked")
+            print(f"{name}: revoked in {folder.path}")
+        print("A deployed server has its own copy of the keys, and refuses these only after `sigmatrack deploy`.")
         return
     for name in cameras or []:
         place.camera(name)

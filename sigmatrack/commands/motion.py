@@ -46,7 +46,7 @@ def train(
     options = MotionOptions("gru" if study else design, history, steps, weight_decay, supervision, solver_step, seed)
     if study:
         test = load_data(study)
-        evaluate(test, train_study(load_data(data), out, options), report=out / "report.html")
+        evaluate(test, train_study(load_data(data, start, end, kind), out, options), report=out / "report.html")
     else:
         train_motion(load_data(data, start, end, kind), out, options)
 

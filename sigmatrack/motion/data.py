@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import hashlib
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -121,11 +122,15 @@ def load_data(paths: list[Path], start: float = 0.0, end: float | None = None, k
         elif sequences := sorted(
             file.parents[1] for depth in ("", "*/", "*/*/") for file in path.glob(f"{depth}gt/gt.txt")
         ):
-            boxes += (series for folder in sequences for series in _sequence(folder))
+            # MOT17 holds each sequence once for each of three detectors, and a copy must not validate its twin.
+            distinct = {hashlib.sha256((each / "gt/gt.txt").read_bytes()).digest(): each for each in sequences}
+            boxes += (series for folder in distinct.values() for series in _sequence(folder))
         else:
             floor += (series for file in sorted(path.rglob("*.[cC][sS][vV]")) for series in _table(file, start, end))
     if boxes and floor:
         raise UserError("the data has both boxes and positions on a floor; train a model for each")
+    if boxes and (start or end is not None):
+        raise UserError("--start and --end are for positions on a floor; choose sequences by their folders")
     series = [each for each in boxes + floor if kind in (None, each.kind)]
     if not series:
         raise UserError("the data has no track; give MOTChallenge folders, a recording or tables of time,x,y")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from common.errors import UserError
 
+BACKBONES = ("resnet50", "detr", "custom", "fast")
 SNAPSHOT_RATE = 20.0
 
 
@@ -26,6 +27,10 @@ class Options:
     camera: str | None = None
 
     def __post_init__(self) -> None:
+        if self.backbone not in BACKBONES and ":" not in self.backbone:
+            raise UserError(
+                f"there is no backbone {self.backbone!r}; use {', '.join(BACKBONES)} or package.module:Class"
+            )
         if (self.base is None) != (self.camera is None):
             raise UserError("--from MODEL and --camera NAME go together: they refit that camera of that model")
         if self.learning_rate is not None and not 0 < self.learning_rate < 1:

@@ -21,6 +21,8 @@ from sigmatrack.truth import LABELS_FILE, TRUTH_FILE, Truth
 VALIDATION_SHARE = 1 / 6
 PAUSE_S = 5.0  # a longer time without any frame does not count
 
+UNREAD = {"name", "zones", "lines", "anchors", "plan", "mqtt", "history", "motion"}  # keys of the site file
+
 
 class Take:
     def __init__(self, recording: Path, end: float | None, number: int = 0, only: str | None = None) -> None:
@@ -73,4 +75,8 @@ class Take:
         """Changes when anything that training reads does."""
         files = [self.truth.path, *(video.path for video in self.videos.values())]
         times = [video.clock.listed for video in self.videos.values()]
-        return self.site.model_dump(), times, [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        return (
+            self.site.model_dump(exclude=UNREAD),
+            times,
+            [(path.stat().st_size, path.stat().st_mtime_ns) for path in files],
+        )

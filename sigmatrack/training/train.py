@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 import shutil
 from collections.abc import Iterator
@@ -61,7 +62,11 @@ def trained(recordings: list[Path], out: Path, options: Options) -> Iterator[tup
         raise UserError(f"{options.base} is a general detector, which needs no refit; calibrate the camera")
     if any(take.site.kinds != (base.objects if base else takes[0].site.kinds) for take in takes):
         raise UserError("the kinds of object differ; give all site files the same [objects], and those of --from")
-    job = options, [take.identity for take in takes], options.base and model_hash(options.base)
+    job = (
+        dataclasses.replace(options, device=None),
+        [take.identity for take in takes],
+        options.base and model_hash(options.base),
+    )
     with workshop(out, job, options.device) as shop:
         recipe = fast if (base.backbone if base else options.backbone) == "fast" else paper
         if options.base and options.camera:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import hashlib
+import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from torch import distributed
 
 from common.errors import UserError
 from sigmatrack.progress import progress_bars
+
+log = logging.getLogger(__name__)
 
 PATIENCE = datetime.timedelta(hours=12)  # others wait while one process reads hours of video
 
@@ -79,6 +82,7 @@ def workshop(out: Path, job: object, device_name: str | None = None) -> Iterator
         shop = Workshop(folder, device, stack.enter_context(progress_bars(rank == 0)), rank, local_rank, processes)
         with shop.leader_first():
             for stale in set(root.glob("job-*")) - {folder}:
+                log.warning("Starting anew: the unfinished run in %s had other data or options", root)
                 shutil.rmtree(stale)
             folder.mkdir(parents=True, exist_ok=True)
         finished = False

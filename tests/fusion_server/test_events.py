@@ -50,6 +50,20 @@ def test_hesitating_on_a_line_counts_once_and_passing_its_end_not_at_all():
     assert events_of([(6.5, 4), (6.5, 7), (8, 7), (8, 4)])[0] == []
 
 
+def test_one_born_in_a_doorway_counts_when_it_comes_back_but_not_when_it_steps_off():
+    assert [e["direction"] for e in events_of([(6.99, 1), (8, 1), (7.05, 1), (6.95, 1), (6.5, 1)])[0]] == ["left"]
+    assert events_of([(6.99, 1), (6.99, 2.5), (7.01, 2.5), (8, 2.5)])[0] == []
+
+
+@pytest.mark.parametrize(("lost_s", "crossings"), [(3, 1), (20, 0)])
+def test_a_line_crossed_unseen_counts_if_the_track_comes_back_in_time(lost_s, crossings):
+    places = Places(SITE)
+    before, after = (np.array([[7, 0, 1, x, 1, 0, 0, 1e-4, 0, 0, 1e-4, -1]]) for x in (6, 8))
+    for time_s, report in ((0, before), (lost_s, before[:0]), (lost_s + 1, after)):
+        events = places.update(time_s, report)
+    assert len(events) == crossings
+
+
 def test_a_vague_track_must_be_further_in_but_can_enter_a_narrow_zone():
     assert events_of([(1, 3), (2.3, 3)], deviation=0.2)[0] == []
     narrow = Site(**BASE, zones={"door": {"polygon": [(0, 0), (1, 0), (1, 5), (0, 5)]}})

@@ -80,6 +80,7 @@ def test_pages_of_any_size_give_each_row_once(server):
 
     events = list(pages(server, "events", "events", "start=0&limit=7"))
     assert [event["number"] for event in events] == list(range(1, len(events) + 1))
+    assert events[0]["lat"] == pytest.approx(60 + events[0]["y"] / 111410, abs=1e-7)
     assert server.get("events?limit=3")["events"] == events[-3:]
     assert (
         server.get("events?place==1%2B1&type=enter")["events"]
@@ -105,7 +106,13 @@ def test_exports_agree_with_the_api_and_keep_names_as_text_and_passwords_out(sit
     assert {row["place"] for row in rows_of(tmp_path / "e.csv") if "1+1" in row["place"]} == {"'=1+1"}
     assert len(json.loads((tmp_path / "e.geojson").read_text())["features"]) == len(rows_of(tmp_path / "e.csv"))
     export(site, tmp_path / "again.geojson", None, None, False, tmp_path / "t.csv")
-    assert len(json.loads((tmp_path / "again.geojson").read_text())["features"]) == len(features)
+    again = json.loads((tmp_path / "again.geojson").read_text())["features"]
+    assert len(again) == len(features)
+    assert {each["properties"]["id"] for each in again} == {int(row["id"]) for row in rows_of(tmp_path / "t.csv")}
+    (tmp_path / "bare.csv").write_text("time,id,x,y\n1,10,0,0\n2,7,0,0\n")
+    export(site, tmp_path / "placed.csv", None, None, False, tmp_path / "bare.csv")
+    placed = rows_of(tmp_path / "placed.csv")
+    assert ([row["id"] for row in placed], list(placed[0])[4:]) == (["10", "7"], ["kind", "lon", "lat"])
     assert b"hunter2" not in b"".join(path.read_bytes() for path in site.glob("h.sqlite*"))
     assert (site / "h.sqlite").stat().st_mode & 0o777 == 0o600
 
@@ -132,7 +139,8 @@ def test_an_exported_recording_replays_to_the_same_tracks_and_events(site, tmp_p
         [(row["time"], row["type"], row["place"]) for row in rows_of(tmp_path / n)]
         for n in ("stored-events.csv", "events.csv")
     )
-    assert sorted(first) == sorted(second)
+    assert set(first) <= set(second)
+    assert {each[:2] for each in set(second) - set(first)} == {(f"{START + 199.0}", "leave")}  # as the replay ends
 
 
 @pytest.mark.parametrize(("limit", "kept_s"), [({"days": 100 / 86400}, (99, 101)), ({"gigabytes": 0.0005}, (30, 200))])
@@ -144,6 +152,28 @@ def test_the_oldest_goes_first_by_age_and_by_size(tmp_path, limit, kept_s):
         assert kept_s[0] <= last - first <= kept_s[1]
         assert join(list(history.tracks(0, first - 1))).rows.size == len(history.events(0, first - 1, 9)) == 0
     assert (tmp_path / "h.sqlite").stat().st_size < 700_000
+
+
+def test_the_next_start_ends_the_stays_that_a_crash_left_open(tmp_path):
+    entry = {"type": "enter", "place": "z", "kind": "o", "x": 1, "y": 2, "direction": None, "duration": None}
+    events = [entry | {"time": 1, "id": 1}, entry | {"time": 2, "id": 2}, entry | {"time": 5, "id": 1, "type": "leave"}]
+    for batch in (Batch(events=events), Batch(), Batch()):
+        with contextlib.closing(HistoryWriter(tmp_path / "h", Site(**site_table()), TrackerSettings())) as writer:
+            writer.put(batch)
+    with History(tmp_path / "h") as history:
+        assert [(e["type"], e["id"], e["time"], e["duration"]) for e in history.events(0, 9, 9)[3:]] == [
+            ("leave", 2, 5, 3)
+        ]
+
+
+def test_a_folder_that_cannot_be_made_stops_only_the_recording(tmp_path):
+    (tmp_path / "in-the-way").touch()
+    path = tmp_path / "in-the-way/deeper/h.sqlite"
+    with contextlib.closing(HistoryWriter(path, Site(**site_table()), TrackerSettings())) as writer:
+        assert "NOT being recorded" in writer.trouble
+        (tmp_path / "in-the-way").unlink()
+        writer.put(Batch())
+        eventually(lambda: writer.trouble is None)
 
 
 def test_a_full_disk_is_reported_and_recording_resumes_when_there_is_room(tmp_path, caplog):

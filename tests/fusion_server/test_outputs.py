@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from benchmarks.processes import Served, usage
+from benchmarks.processes import SIGMATRACK, Served, usage
 from benchmarks.simulation import Hall, write_recording
 from benchmarks.streams import free_port
 from common.errors import UserError
@@ -25,7 +25,7 @@ from fusion_server.server import Web
 from sigmatrack.commands.tracking import DEMO
 from tests.commands import eventually
 
-ZONE = '[zones."a \\"b\\" =1+1"]\npolygon = [[-99, -99], [99, -99], [99, 99], [-99, 99]]\ndwell = 8\n'
+ZONE = '[zones."a \\"b\\" =1+1"]\npolygon = [[-99, -99], [99, -99], [99, 99], [-99, 99]]\ndwell = 5\n'
 ANCHORS = "[[anchors]]\nx = 0\ny = 0\nlat = 60\nlon = 10\n[[anchors]]\nx = 55.8\ny = 0\nlat = 60\nlon = 10.001\n"
 TOKEN = "0123456789abcdef"
 
@@ -42,7 +42,10 @@ def test_a_broker_that_starts_late_gets_tracks_and_events(tmp_path):
     (tmp_path / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
     recording = recording_with(tmp_path, f'{ZONE}[mqtt]\nurl = "mqtt://127.0.0.1:{port}"\ntopic = "hall"\n')
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(Served("replay", recording, "--live"))
+        listen, history = ("--listen", "tcp://127.0.0.1:*"), ("--history", tmp_path / "h.sqlite")
+        server = stack.enter_context(Served("server", recording, *listen, *history))
+        node = [*SIGMATRACK, "edge", "run", recording, "--camera", "c0", "--server", server.endpoint]
+        stack.callback(stack.enter_context(subprocess.Popen(node)).kill)
         assert "MQTT broker" in eventually(lambda: server.get("nodes")["warnings"])[0]
         stack.callback(stack.enter_context(subprocess.Popen(["mosquitto", "-c", tmp_path / "broker.conf"])).kill)
         client = Client(CallbackAPIVersion.VERSION2)

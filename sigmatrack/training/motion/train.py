@@ -12,7 +12,7 @@ import torch
 
 from common.errors import UserError
 from common.manifest import WEIGHTS_FILE
-from fusion_server.motion.manifest import GRAPH_FILE, HABITS_FILE, MOTION_FILE, PAPER_DESIGNS
+from fusion_server.motion.manifest import GRAPH_FILE, HABITS_FILE, MOTION_FILE, PAPER_DESIGNS, load_motion_manifest
 from sigmatrack.motion.data import Data
 from sigmatrack.training.motion import ours, paper
 from sigmatrack.training.motion.options import DEFAULT_DESIGN, MotionOptions
@@ -40,18 +40,23 @@ def _verdict(figures: dict) -> str:
     return f"{'beat' if better else 'did NOT beat'} the Kalman filter: {both}"
 
 
+def _job(data: Data, options: MotionOptions) -> str:
+    tracks = b"".join(each.times.tobytes() + each.values.tobytes() for each in data.series)
+    return hashlib.sha256(repr(options).encode() + tracks).hexdigest()[:16]
+
+
 def train_motion(data: Data, out: Path, options: MotionOptions) -> None:
     if out.exists() and not (out / MOTION_FILE).exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"--out {out} exists and is not a motion model; name a new folder")
     torch.set_num_threads(1)  # these networks are too small for more to help
-    digest = hashlib.sha256(b"".join(each.times.tobytes() + each.values.tobytes() for each in data.series)).hexdigest()
-    with workshop(out, (options, digest), "cpu") as shop:
+    with workshop(out, job := _job(data, options), "cpu") as shop:
         (folder := shop.folder / "Training").mkdir(exist_ok=True)
         try:
             figures = (paper if options.design in PAPER_DESIGNS else ours).train(data, options, folder, shop)
         except UserError:
             shutil.rmtree(folder)
             raise
+        load_motion_manifest(folder).model_copy(update={"job": job}).save(folder)
         out.mkdir(parents=True, exist_ok=True)
         for name in (GRAPH_FILE, HABITS_FILE, WEIGHTS_FILE, MOTION_FILE):
             (out / name).unlink(missing_ok=True)
@@ -62,8 +67,9 @@ def train_motion(data: Data, out: Path, options: MotionOptions) -> None:
 
 
 def train_study(data: Data, out: Path, options: MotionOptions) -> list[Path]:
-    """Each of the paper's experiments, and our model, in a folder of its own. Those that are there already stay."""
+    """Each of the paper's experiments, and our model, in a folder of its own. Those trained alike before stay."""
     for name, changes in STUDY.items():
-        if not (out / name / MOTION_FILE).exists():
-            train_motion(data, out / name, dataclasses.replace(options, **changes))  # type: ignore[arg-type]
+        own = dataclasses.replace(options, **changes)  # type: ignore[arg-type]
+        if not (out / name / MOTION_FILE).exists() or load_motion_manifest(out / name).job != _job(data, own):
+            train_motion(data, out / name, own)
     return [out / name for name in STUDY]

@@ -106,8 +106,6 @@ def make_backbone(name: str, weights: str | None = None) -> nn.Module:
         if weights not in (None, RANDOM):
             raise UserError(f"--weights is not for {name}; load them in its __init__")
         return load_plugin(name, nn.Module)()
-    if name not in PRETRAINED:
-        raise UserError(f"there is no backbone {name!r}; use fast, {', '.join(PRETRAINED)} or package.module:Class")
     weights = weights or PRETRAINED[name]
     try:
         return {"custom": Custom, "resnet50": _resnet, "detr": Detr}[name](weights)
