@@ -44,7 +44,7 @@ def test_a_broker_that_starts_late_gets_tracks_and_events(tmp_path):
     with contextlib.ExitStack() as stack:
         listen, history = ("--listen", "tcp://127.0.0.1:*"), ("--history", tmp_path / "h.sqlite")
         server = stack.enter_context(Served("server", recording, *listen, *history))
-        node = [*SIGMATRACK, "edge", "run", recording, "--camera", "c0", "--server", server.endpoint]
+        node = [*SIGMATRACK, "edge", "run", recording, "--camera", "c0000", "--server", server.endpoint]
         stack.callback(stack.enter_context(subprocess.Popen(node)).kill)
         assert "MQTT broker" in eventually(lambda: server.get("nodes")["warnings"])[0]
         stack.callback(stack.enter_context(subprocess.Popen(["mosquitto", "-c", tmp_path / "broker.conf"])).kill)
@@ -56,8 +56,12 @@ def test_a_broker_that_starts_late_gets_tracks_and_events(tmp_path):
         client.loop_start()
         stack.callback(client.loop_stop)
         latest = {}
-        while not (b"dwell" in latest.get("hall/events", b"") and "hall/tracks" in latest):
+
+        def dwelt():
             latest.update([heard.get(timeout=30)])
+            return b"dwell" in latest.get("hall/events", b"") and "hall/tracks" in latest
+
+        eventually(dwelt, 15)
         assert latest["hall/status"] == b"online"
         assert json.loads(latest["hall/events"])["place"] == 'a "b" =1+1'
         assert {t["id"] for t in json.loads(latest["hall/tracks"])["tracks"]} == {

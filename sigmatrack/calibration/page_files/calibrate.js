@@ -132,7 +132,7 @@ picture.steer(draw, ([u, y]) => {
 });
 plan.steer(draw, ([x, y]) => {
   const waiting = camera.points.find((point) => !placed(point));
-  const step = plan.roundLength(4); // so that a click near a round number means that number
+  const step = plan.roundLength(1); // so that a click near a round number means that number
   if (!waiting) return;
   [waiting.x, waiting.y] = [x, y].map((value) => +(Math.round(value / step) * step).toPrecision(10));
   showPoints();
