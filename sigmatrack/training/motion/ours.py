@@ -36,6 +36,7 @@ TRACKED = 0.6  # the share of the examples that are shown as a tracker would giv
 HUBER = 0.3  # below its root, a distance counts squared
 HARM = 1.2  # the factor on the squared error; a short validation can't show less
 CAUTION = 0.5  # the weight of the likelihood in the loss
+FOCUS = {2: 12, 4: 5}  # steps ahead at which an error counts half, on the floor and for boxes
 DROPOUT = 0.1
 TAIL = 30.0  # degrees of freedom of the likelihood: a glitch in the data must not widen every ellipse
 
@@ -96,7 +97,7 @@ def _versions(
     for mapped, flipped in itertools.cycle(itertools.product([on_floor, on_floor, False], [False, True])):
         pasts, futures, folds = [], [], []
         for original in series:
-            true = variation.stretched(original, rng, not mapped) if on_floor else original
+            true = variation.stretched(original, rng, not mapped) if on_floor else variation.rewound(original, rng)
             true = variation.mirrored(true) if flipped else true
             seen, deviation = true.thinned(step / 2, rng.random()), 0.0
             if on_floor and rng.random() < TRACKED:
@@ -120,7 +121,7 @@ class _Lesson(nn.Module):
     def __init__(self, network: nn.Module, features: Tensor, targets: Tensor) -> None:
         super().__init__()
         self.network, self._features, self._targets = network, features, targets.nan_to_num()
-        self._weights = targets.isfinite().all(dim=2) / torch.from_numpy(1 + (KNOTS / 12) ** 2).float()
+        self._weights = targets.isfinite().all(dim=2) / torch.from_numpy(1 + (KNOTS / FOCUS[targets.shape[2]]) ** 2).float()
 
     def forward(self, _: int, rng: np.random.Generator) -> Tensor:
         rows, d = torch.from_numpy(rng.integers(len(self._features), size=BATCH_SIZE)), self._targets.shape[2]
@@ -200,7 +201,7 @@ def _fit(
 
 
 def train(data: Data, options: MotionOptions, folder: Path, shop: Workshop) -> dict:
-    """Returns the figures on validation data. On a floor, where data is scarce, it then learns from that too."""
+    """Returns the figures on validation data, from which it then learns too."""
     series, validation = split(data)
     if not (series and validation):
         raise UserError("the tracks are too short to learn from; give longer ones")
@@ -211,6 +212,5 @@ def train(data: Data, options: MotionOptions, folder: Path, shop: Workshop) -> d
     figures = evaluation.compare(
         Data(data.space, validation), evaluation.open_models([folder]), max(1.0, manifest.step)
     )
-    if data.space == "floor":
-        _fit("Training on all", data.series, manifest, options, folder, shop).save(folder)
+    _fit("Training on all", data.series, manifest, options, folder, shop).save(folder)
     return figures

@@ -21,6 +21,13 @@ def mirrored_map(habits: Habits) -> Habits:
     return Habits(np.array([-right, bottom, -left, top]), habits.cells[::-1] * [1, -1, 1])
 
 
+def rewound(series: Series, rng: np.random.Generator) -> Series:
+    """Played backwards, one time in three."""
+    if rng.random() > 1 / 3:
+        return series
+    return series._replace(times=series.times[0] + series.times[-1] - series.times[::-1], values=series.values[::-1])
+
+
 def stretched(series: Series, rng: np.random.Generator, resized: bool) -> Series:
     """A little quicker or slower, and perhaps larger or smaller."""
     size, pace = rng.lognormal(0, [STRETCH * resized, STRETCH])
