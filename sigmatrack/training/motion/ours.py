@@ -121,7 +121,9 @@ class _Lesson(nn.Module):
     def __init__(self, network: nn.Module, features: Tensor, targets: Tensor) -> None:
         super().__init__()
         self.network, self._features, self._targets = network, features, targets.nan_to_num()
-        self._weights = targets.isfinite().all(dim=2) / torch.from_numpy(1 + (KNOTS / FOCUS[targets.shape[2]]) ** 2).float()
+        self._weights = (
+            targets.isfinite().all(dim=2) / torch.from_numpy(1 + (KNOTS / FOCUS[targets.shape[2]]) ** 2).float()
+        )
 
     def forward(self, _: int, rng: np.random.Generator) -> Tensor:
         rows, d = torch.from_numpy(rng.integers(len(self._features), size=BATCH_SIZE)), self._targets.shape[2]
