@@ -90,6 +90,7 @@ def main():
             )
         encoder.stdin.close()
         encoder.wait()
+    renderer.close()
 
 
 if __name__ == "__main__":
