@@ -80,15 +80,16 @@ def write_events(events: Iterable[Event], earth: Earth | None, out: Path) -> int
     count = 0
     with whole_file(out) as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*EVENT_KEYS, *(("lon", "lat") if earth else ())])
+        writer.writerow(keys := [*EVENT_KEYS, *(("lon", "lat") if earth else ())])
         for count, event in enumerate(events, 1):  # noqa: B007
-            cells = [spreadsheet_text(event[key]) if isinstance(event[key], str) else event[key] for key in EVENT_KEYS]
-            writer.writerow(cells + (_degrees(event, earth)[0] if earth else []))
+            row = earth.placed([event])[0] if earth else event
+            writer.writerow([spreadsheet_text(row[key]) if isinstance(row[key], str) else row[key] for key in keys])
     return count
 
 
-def _degrees(event: Event, earth: Earth) -> list[list[float]]:
-    return earth.degrees(np.array([[event["x"], event["y"]]])).tolist()
+def _point(event: Event, earth: Earth) -> dict:
+    (placed,) = earth.placed([event])
+    return feature([[placed["lon"], placed["lat"]]], event)
 
 
 def _events(history: History, start_s: float, end_s: float) -> Iterator[Event]:
@@ -170,9 +171,7 @@ def export(source: Path, out: Path, start: str | None, end: str | None, events: 
             count, what = _write_recording(history, start_s, end_s, out), "frames"
         elif form == ".geojson":
             earth = Earth(site)
-            points = (
-                (feature(_degrees(each, earth), each) for each in _events(history, start_s, end_s)) if events else None
-            )
+            points = (_point(each, earth) for each in _events(history, start_s, end_s)) if events else None
             count, what = _write_features(points or lines(blocks, earth), out), "features"
         elif events:
             named = (each | {"id": f"t{each['id']}"} for each in _events(history, start_s, end_s))
