@@ -47,6 +47,7 @@ class Hall:
     clutter: float = 0.0  # false detections a frame
     swerves: float = 0.0  # sudden stops and turns, per object and second
     blocked: float = 0.0  # the share of the time that furniture hides an object from all cameras but the nearest
+    parked: int = 0  # so many of the objects never move
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -82,6 +83,7 @@ class Hall:
                 sudden = rng.random((self.objects, 1)) < self.swerves * dt
                 moving = rng.random((self.objects, 1)) < 0.7
                 velocity = np.where(sudden, moving * rng.normal(0, self.speed, position.shape), velocity)
+            velocity[: self.parked] = 0
             position = position + velocity * dt
         return paths
 

@@ -23,7 +23,7 @@ MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
 # A general detector's boxes depend on our own pre- and post-processing too. Count this up when those change, so that
 # what was cached under the model's hash is made again, and the server names the nodes that are not upgraded.
-BOX_PROCESSING_VERSION = 3
+BOX_PROCESSING_VERSION = 4
 
 Family = Literal["detr", "rt-detr", "yolo"]
 Layout = Literal["rows", "columns", "objectness", "corners", "centres"]

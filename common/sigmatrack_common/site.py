@@ -39,6 +39,7 @@ EXAMPLES = {
     "source": 'source = "n1.mp4"',
     "fps": "fps = 15",
     "floor_deviation": "floor_deviation = 0.02 (metres)",
+    "ignore": "ignore = [[[0, 0], [90, 0], [90, 60]]] (polygons, in pixels)",
     "delay": "delay = 0.07 (seconds)",
     "rectified": "rectified = false",
     "size": "size = [1920, 1080] (pixels)",
@@ -87,6 +88,7 @@ class CameraConfig(Schema):
     estimated_lens: bool = False  # from floor points, so calibrating again may change it
     points: List[Tuple[float, float, float, float]] = Field(default_factory=list, max_length=MAX_POINTS)  # u, v, x, y
     floor_deviation: Optional[float] = Field(default=None, ge=0, le=100)  # metres; in place of what `points` imply
+    ignore: Optional[List[List[Point]]] = Field(default=None, max_length=MAX_POINTS)  # polygons of the picture
 
     @property
     def calibrated(self) -> bool:
@@ -98,6 +100,15 @@ class CameraConfig(Schema):
         if len(values) not in (4, 5, 8, 12, 14):
             raise ValueError(f"has {len(values)} numbers; give 4, 5, 8, 12 or 14, like {EXAMPLES['distortion']}")
         return values
+
+    @field_validator("ignore")
+    @classmethod
+    def _polygons(cls, polygons: Optional[List[List[Point]]]) -> Optional[List[List[Point]]]:
+        if not all(3 <= len(polygon) <= MAX_POINTS for polygon in polygons or ()):
+            raise ValueError(f"needs 3 to {MAX_POINTS} corners in each polygon, like {EXAMPLES['ignore']}")
+        if polygons and all(0 <= value <= 1 for polygon in polygons for corner in polygon for value in corner):
+            raise ValueError(f"is in shares of the picture, from 0 to 1; write {EXAMPLES['ignore']}")
+        return polygons
 
     @model_validator(mode="after")
     def _whole_calibration(self) -> CameraConfig:

@@ -60,4 +60,6 @@ def replay(
     for name, alignment in zip(engine.cameras.names, engine.alignments(), strict=True):
         if alignment.knocked:
             log.warning("%s: disagrees with the other cameras, so it was trusted less; calibrate it again", name)
+        elif alignment.ghost:
+            log.warning("%s: %s", name, alignment.ghost.describe())
     log.info("Wrote %d rows of %d tracks to %s", writer.rows, len(writer.ids), out)

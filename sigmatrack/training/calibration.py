@@ -15,7 +15,7 @@ from sigmatrack.training.take import Take
 from sigmatrack_common.manifest import CameraFit
 from sigmatrack_common.observations import Array
 from sigmatrack_common.settings import Noise, TrackerSettings
-from sigmatrack_server.tracking import Engine, Frame, Priors, Tracks
+from sigmatrack_server.tracking import Engine, Frame, Tracks
 
 MIN_SAMPLES = 40
 WORST = 25.0  # squared deviations; beyond it an error is a wrong match, not a sign of the noise
@@ -128,7 +128,7 @@ class TrackerFit:
     def _fit_kind(self, settings: TrackerSettings, kind: str, advance: Callable[[], None]) -> Noise:
         def noise(logs: Array) -> Noise:
             acceleration, white, persistent = np.exp(logs).tolist()
-            return Noise(acceleration=acceleration, scale=Priors().inflation, white=white, persistent=persistent)
+            return Noise(acceleration=acceleration, white=white, persistent=persistent)
 
         def cost(logs: Array) -> float:
             advance()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sigmatrack_common.geometry import Camera
-from sigmatrack_edge.detection.fisheye_boxes import FisheyeBoxGeometry
+from sigmatrack_edge.detection.box_geometry import BoxGeometry
 from tests.cameras import FISHEYE, ceiling_site, person_box, site_with
 
 
@@ -12,7 +12,7 @@ def test_people_anywhere_in_a_fisheyes_picture_are_placed_within_their_ellipses(
     spots = rng.uniform(site.bounds[:2], site.bounds[2:], (300, 2))
     boxes = np.array([person_box(camera, *spot, rng.normal(1.72, 0.09)) for spot in spots])
     boxes += rng.normal(0, 0.03, boxes.shape) * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
-    found = FisheyeBoxGeometry(camera, site.objects["person"]).locate(boxes, np.zeros(len(boxes)))
+    found = BoxGeometry(camera, site.objects["person"]).locate(boxes, np.zeros(len(boxes)))
     assert found.usable.all()
     errors = found.means_m - spots
     squared = (errors * np.linalg.solve(found.covariances_m2, errors[..., None])[..., 0]).sum(axis=1)
@@ -25,7 +25,7 @@ def test_people_anywhere_in_a_fisheyes_picture_are_placed_within_their_ellipses(
 def test_impossible_boxes_are_not_usable():
     site = ceiling_site()
     boxes = np.array([[0, 0, 20, 20], [np.nan, 0, 9, 9], [700, 700, 600, 800], person_box(Camera(site, "c"), 0, 0)])
-    geometry = FisheyeBoxGeometry(Camera(site, "c"), site.objects["person"])
+    geometry = BoxGeometry(Camera(site, "c"), site.objects["person"])
     found = geometry.locate(boxes, np.zeros(4))
     assert found.usable.tolist() == [False, False, False, True]
     assert found.means_m[0] == pytest.approx([0, 0], abs=0.05)

@@ -1,8 +1,9 @@
 """From a detector's boxes to Gaussians on the floor, given the camera and the object's size.
 
-The object stands somewhere under the ray through its box's centre. For each of many depths along that ray, the
-box that an upright body would make there is compared with the real one. Its bottom says most, unless the frame
-or a nearer box cuts it off; then only its top and width are left. The Gaussian has that posterior's moments.
+Each edge of a box spans a plane with the camera's centre, and the body touches that plane. For a body of known shape
+this is a linear equation in its place on the floor, whatever the view and the lens. Four edges give four equations,
+which least squares solves. That is done for each shape that the body may have, both whole and with its lower part
+hidden. The Gaussian has the moments of the mixture, in which each solution counts as well as it fits.
 """
 
 from __future__ import annotations
@@ -12,31 +13,38 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmatrack_common.geometry import Camera
-from sigmatrack_common.lens import ideal_rays
 from sigmatrack_common.observations import Array
 from sigmatrack_common.site import ObjectKind
+from sigmatrack_edge.detection.bodies import bodies_of
+from sigmatrack_edge.detection.box_habits import BoxHabits
 
-DEPTHS = 40
-AT_BORDER = 0.01  # of the picture's size
+AT_BORDER = 0.01  # of the picture's size; an edge so near it may be cut off by it
+FREEDOM = 4.0  # of the Student's t that a box's misfit follows
+FISHEYE_PASSES = 3  # there the edges are curves, so each plane is laid anew where the body touches
 MAX_COVER_PAIRS = 1 << 20
+TINY = 1e-9
+
+ACROSS_EDGE = np.array([[1, 0], [0, 1], [1, 0], [0, 1]])  # for the left, top, right and bottom edge
+ALONG_EDGE = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])  # clockwise
+SIDES = ACROSS_EDGE[:, :1] == 1
+WHOLE, CUT = 0, 1
+STANDING, PLUMB = 0, -1  # among an upright body's shapes
 
 
 class BoxNoise(NamedTuple):
-    """How detectors' boxes err. `benchmarks/tune.py` searches these on the development sets."""
+    """How detectors' boxes err. `benchmarks/tune.py` searches these."""
 
-    bottom: float = 0.0205  # deviation of the bottom edge, in body heights
-    top: float = 0.144  # and of the top edge, which takes in that heights differ
-    width: float = 0.337  # deviation of the log of the width
-    centre: float = 0.155  # deviation of the centre, in body widths
-    covered_centre: float = 1.37  # the factor on that where a nearer box covers the feet
-    cut_in_the_open: float = 0.00151  # that a box ends above the feet although nothing is seen to cover them
-    cut_when_covered: float = 0.0784  # and where a nearer box does
-    narrow: float = 0.879  # a box's width over the body's
-    shrink: float = 0.397  # how much narrower the box of a part of the body is
-    foot: float = 0.414  # an upright body's radius at the floor, as a share of its widest
-    head: float = 0.283  # and at the top
-    depth: float = 1.0  # the factor on the variance along the line of sight
-    implausible: float = 0.125  # the likelihood at which a box's score is halved
+    edge: float = 0.028  # deviation of an edge, as a share of the box's extent across it
+    outline: float = 0.16  # deviation of how far a body reaches sideways, as a share of its width
+    height: float = 0.09  # and of its height, as a share
+    centre: float = 0.13  # deviation of where its middle is taken to be, in widths
+    covered_centre: float = 1.7  # the factor on that where a nearer box covers the feet
+    hidden: float = 0.4  # the share of a body that lies beyond an edge that cuts it off: its mean and its deviation
+    narrowed: float = 0.25  # of that share is also lost on each side when the lower part is hidden
+    cut_in_the_open: float = 0.02  # that a box ends above the feet although nothing is seen to cover them
+    cut_when_covered: float = 0.15  # and where a nearer box does; each camera learns its own of both
+    unusual: float = 0.01  # that an upright body is bent or lies
+    implausible: float = 0.01  # the fit at which a box's score is halved
 
 
 class Located(NamedTuple):
@@ -46,19 +54,28 @@ class Located(NamedTuple):
     plausibility: Array  # from 0 to 1
 
 
+class Hypotheses(NamedTuple):
+    """What each edge says under each hypothesis: normal . p = offset, for the place p as seen from the camera."""
+
+    offsets_m: Array  # (2, shapes, 4, n), for a WHOLE body and a CUT one
+    variances_m2: Array  # of those
+    priors: Array  # (2, shapes, n)
+
+
+class Solutions(NamedTuple):
+    """Each is (2, shapes, n)."""
+
+    x_m: Array  # from the camera
+    y_m: Array
+    xx_m2: Array  # the covariance
+    xy_m2: Array
+    yy_m2: Array
+    fit: Array  # the prior, times how far the misfit lowers the likelihood
+    weights: Array  # the posterior
+
+
 def well_formed(boxes: Array) -> Array:
     return np.isfinite(boxes).all(axis=1) & (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-
-
-def edge_middles(boxes: Array) -> Array:
-    """The middles (n, 4, 2) of the left, top, right and bottom edges."""
-    edges = np.repeat((boxes[:, None, :2] + boxes[:, None, 2:]) / 2, 4, axis=1)
-    edges[:, range(4), [0, 1, 0, 1]] = boxes
-    return edges
-
-
-def _normal(residual: Array, deviation: Array | float) -> Array:
-    return np.exp(-0.5 * (residual / deviation) ** 2) / (deviation * np.sqrt(2 * np.pi))
 
 
 def covered_shares(boxes: Array) -> Array:
@@ -66,94 +83,147 @@ def covered_shares(boxes: Array) -> Array:
     shares = []
     for part in np.array_split(boxes[:, None], 1 + len(boxes) ** 2 // MAX_COVER_PAIRS):
         overlap = np.minimum(part[..., 2], boxes[:, 2]) - np.maximum(part[..., 0], boxes[:, 0])
-        in_front = (boxes[:, 3] > part[..., 3] + 0.02 * (part[..., 3] - part[..., 1])) & (boxes[:, 1] < part[..., 3])
+        in_front = (boxes[:, 3] > part[..., 3]) & (boxes[:, 1] < part[..., 3])
         shares.append(
-            overlap.sum(axis=1, where=in_front & (overlap > 0)) / np.maximum(part[:, 0, 2] - part[:, 0, 0], 1e-6)
+            overlap.sum(axis=1, where=in_front & (overlap > 0)) / np.maximum(part[:, 0, 2] - part[:, 0, 0], TINY)
         )
     return np.concatenate(shares).clip(0, 1)
 
 
+def _on_edges(boxes: Array, points_px: Array) -> Array:
+    """Points (4, n, 2), one for each edge, moved straight onto their edges."""
+    within = np.clip(points_px, boxes[:, :2], boxes[:, 2:])
+    return np.where(ACROSS_EDGE[:, None], boxes.T[..., None], within)
+
+
+def _moments(found: Solutions) -> tuple[Array, Array]:
+    """The mixture's means (n, 2), from the camera, and its covariances (n, 2, 2)."""
+
+    def mean(values: Array) -> Array:
+        return np.einsum("csn,csn->n", found.weights, values)
+
+    x_m, y_m = mean(found.x_m), mean(found.y_m)
+    dx_m, dy_m = found.x_m - x_m, found.y_m - y_m
+    xx, xy, yy = mean(found.xx_m2 + dx_m**2), mean(found.xy_m2 + dx_m * dy_m), mean(found.yy_m2 + dy_m**2)
+    return np.column_stack([x_m, y_m]), np.column_stack([xx, xy, xy, yy]).reshape(-1, 2, 2)
+
+
 class BoxGeometry:
     def __init__(self, camera: Camera, size: ObjectKind, noise: BoxNoise = BoxNoise()) -> None:  # noqa: B008
-        self._camera, self._noise, self._height = camera, noise, size.height
-        self._radius = (size.length + size.width) / np.pi  # half its width, averaged over headings
-        self._turning = abs(size.length - size.width) / 6  # and the deviation of that
-        self._ends = (
-            (noise.foot, noise.head) if size.upright else (1.0, 0.8)
-        )  # radii at the floor and the top, as shares
+        self._camera, self._noise, self._size = camera, noise, size
+        self._width_m, self._points_m = min(size.length, size.width), bodies_of(size).astype(np.float32)
+        if size.upright:  # once more, for standing plumb
+            self._points_m = np.concatenate([self._points_m, self._points_m[:1]])
+        self.habits = BoxHabits(camera.size_px, noise.cut_in_the_open, noise.cut_when_covered)
 
-    def _disc(self, positions: Array, height: float, radius: float) -> tuple[Array, Array]:
-        """The centres and half-extents, as rays, of level discs at positions (..., 2)."""
-        rotation = self._camera.camera_from_world
-        local = (positions - self._camera.centre_m[:2]) @ rotation[:, :2].T
-        local += rotation[:, 2] * (height - self._camera.centre_m[2])
-        depth = np.maximum(local[..., 2:], 0.1 * self._radius)
-        rays = local[..., :2] / depth
-        slope = np.hypot(rotation[:2, 0] - rays * rotation[2, 0], rotation[:2, 1] - rays * rotation[2, 1])
-        return rays, radius * slope / depth
+    def _planes(self, boxes: Array, touching_px: Array) -> Array:
+        """The unit normals (4, n, 3), into the box, of the planes that touch its edges at those points."""
+        step_px = ALONG_EDGE[:, None] * (boxes[:, 2:] - boxes[:, :2]) / 8
+        behind, ahead = self._camera.directions(np.stack([touching_px - step_px, touching_px + step_px]))
+        normals = np.cross(behind, ahead)
+        return normals / np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), TINY)
 
-    def _depths(self, direction: Array, extent: Array) -> Array:
-        """Depths (n, DEPTHS) at which the centre's ray is within the body's height and its size is not absurd."""
-        by_size = np.hypot(self._height, 2 * self._radius) / np.hypot(*extent.T)
-        heights = np.array([0.1, 1.05]) * self._height - self._camera.centre_m[2]
-        rise = np.where(np.abs(direction[:, 2:]) < 1e-6, -1e-6, direction[:, 2:])
-        near, far = np.sort(heights / rise, axis=1).T
-        near = np.maximum(near, 0.15 * by_size)
-        far = np.maximum(np.minimum(far, 1.8 * by_size), 1.05 * near)
-        return near[:, None] * (far / near)[:, None] ** np.linspace(0, 1, DEPTHS)
+    def _reaches(self, normals: Array) -> tuple[Array, Array]:
+        """How far each shape reaches against each normal, and its extent along it. Both are (shapes, 4, n).
+
+        A body that stands plumb in the picture is as wide there as on the floor, whatever the calibration says.
+        """
+        along_m = np.tensordot(self._points_m, normals.astype(np.float32), (2, 2))
+        reach_m, extent_m = -along_m.min(axis=1).astype(float), np.ptp(along_m, axis=1).astype(float)
+        if self._size.upright:
+            radius_m = self._points_m[STANDING, :, 0].max() * np.hypot(normals[..., 0], normals[..., 1])
+            reach_m[PLUMB] = np.where(SIDES, radius_m, reach_m[STANDING])
+            extent_m[PLUMB] = np.where(SIDES, 2 * radius_m, extent_m[STANDING])
+        return reach_m, extent_m
+
+    def _shape_priors(self) -> Array:
+        shapes = len(self._points_m)
+        if not self._size.upright:
+            return np.full(shapes, 1 / shapes)
+        priors = np.full(shapes, self._noise.unusual / (shapes - 2))
+        priors[[STANDING, PLUMB]] = 1 - self.habits.plumb, self.habits.plumb
+        return priors
+
+    def _hypotheses(self, boxes: Array, covered: Array, normals: Array) -> Hypotheses:
+        """An edge that is cut off, by the picture's border or by something in front, lies somewhere within the body."""
+        noise, up = self._noise, normals[..., 2]
+        reach_m, extent_m = self._reaches(normals)
+        of_detector_m2 = (noise.edge * extent_m) ** 2
+        of_outline_m2 = (noise.outline * self._width_m) ** 2 * (1 - up**2)
+        of_height_m2 = (noise.height * self._size.height * np.minimum(up, 0)) ** 2
+
+        at_border = (np.abs(boxes / np.tile(self._camera.size_px, 2) - [0, 0, 1, 1]) < AT_BORDER).T
+        by_cut = np.where(up == up.max(axis=0), 1.0, SIDES * noise.narrowed)  # the edge at the feet faces up the most
+        hidden_m = noise.hidden * np.stack([at_border, np.maximum(at_border, by_cut)])[:, None] * extent_m
+        cut = self.habits.cut(boxes, covered)
+        return Hypotheses(
+            offsets_m=reach_m + up * self._camera.centre_m[2] - hidden_m * np.where(at_border, 1 / 2, 1.0),
+            variances_m2=of_detector_m2 + of_outline_m2 + of_height_m2 + hidden_m**2,
+            priors=np.stack([1 - cut, cut])[:, None] * self._shape_priors()[:, None],
+        )
+
+    def _solve(self, normals: Array, towards: Array, hypotheses: Hypotheses) -> Solutions:
+        """Weighted least squares. A solution's weight is its marginal likelihood.
+
+        That is a density of the edges' four angles, with a prior that is flat in the bearing and the log of the range.
+        Together those two bring in the square of the depth.
+        """
+
+        def over_edges(a: Array, b: Array) -> Array:
+            return np.einsum("...en,...en->...n", a, b)
+
+        n_x, n_y, offsets_m, w = normals[..., 0], normals[..., 1], hypotheses.offsets_m, 1 / hypotheses.variances_m2
+        xx, xy, yy, weighted = (
+            over_edges(w, n_x * n_x),
+            over_edges(w, n_x * n_y),
+            over_edges(w, n_y * n_y),
+            w * offsets_m,
+        )
+        b_x, b_y = over_edges(weighted, n_x), over_edges(weighted, n_y)
+        determinant = np.maximum(xx * yy - xy * xy, TINY)
+        x_m, y_m = (yy * b_x - xy * b_y) / determinant, (xx * b_y - xy * b_x) / determinant
+        misfit = np.maximum(over_edges(weighted, offsets_m) - x_m * b_x - y_m * b_y, 0)
+
+        rise_m = self._size.height / 2 - self._camera.centre_m[2]
+        depth_m = np.maximum(x_m * towards[:, 0] + y_m * towards[:, 1] + rise_m * towards[:, 2], TINY)
+        fit = hypotheses.priors * (depth_m > TINY) / (1 + misfit / FREEDOM) ** (FREEDOM / 2 + 1)
+        weights = (fit + TINY**2) * depth_m**2 * np.sqrt(w.prod(axis=2) / determinant)
+        spread = (FREEDOM + misfit) / (FREEDOM + 2) / determinant
+        return Solutions(x_m, y_m, yy * spread, -xy * spread, xx * spread, fit, weights / weights.sum(axis=(0, 1)))
+
+    def _touching_px(self, normals: Array, found: Solutions) -> Array:
+        """Where in the picture (4, n, 2) each box's likeliest body comes nearest to each plane."""
+        points_m = self._points_m[found.weights.sum(axis=0).argmax(axis=0)].astype(float)
+        nearest = np.einsum("enk,npk->enp", normals, points_m).argmin(axis=2)
+        touching_m = points_m[np.arange(len(points_m)), nearest]
+        touching_m[..., :2] += self._camera.centre_m[:2] + _moments(found)[0]
+        return np.nan_to_num(self._camera.project(touching_m))
 
     def locate(self, boxes: Array, covered: Array) -> Located:
         """For boxes (n, 4) as left, top, right, bottom. One of no size or wholly above the horizon is not usable."""
-        camera, noise = self._camera, self._noise
-        usable = well_formed(boxes)
-        rays = ideal_rays(camera.lens.directions(edge_middles(boxes[usable])), fisheye=False)
-        grounded = (rays[:, 3] @ camera.camera_from_world[:2, 2] + camera.camera_from_world[2, 2]) < 0
+        camera, usable = self._camera, well_formed(boxes)
+        middles_px = _on_edges(boxes[usable], (boxes[usable, :2] + boxes[usable, 2:]) / 2)
+        directions = camera.directions(middles_px)
+        grounded = (directions[..., 2] < 0).any(axis=0)
         usable[usable] = grounded
-        boxes, seen = boxes[usable], rays[grounded][:, range(4), [0, 1, 0, 1]]
-        if not len(boxes):
-            return Located(usable, np.zeros((0, 2)), np.zeros((0, 2, 2)), np.zeros(0))
-        size = np.tile(camera.size_px, 2)
-        cut_left, cut_top, cut_right, cut_bottom = (np.abs(boxes / size - [0, 0, 1, 1]) < AT_BORDER).T[..., None]
-        left, top, right, bottom = seen.T[..., None]
+        boxes, covered, towards = boxes[usable], covered[usable], directions[:, grounded].mean(axis=0)
+        towards /= np.linalg.norm(towards, axis=1, keepdims=True)
 
-        direction = (seen[:, :2] + seen[:, 2:]) / 2 @ camera.camera_from_world[:2] + camera.camera_from_world[2]
-        depths = self._depths(direction, seen[:, 2:] - seen[:, :2])
-        positions = camera.centre_m[:2] + depths[..., None] * direction[:, None, :2]  # (n, DEPTHS, 2)
-        foot, foot_half = self._disc(positions, 0.0, self._ends[0] * self._radius)
-        head, head_half = self._disc(positions, self._height, self._ends[1] * self._radius)
-        low, high = np.minimum(foot - foot_half, head - head_half), np.maximum(foot + foot_half, head + head_half)
-        waist = foot_half[..., 0] / self._ends[0]
-        tall, wide = high[..., 1] - low[..., 1], np.maximum(high[..., 0] - low[..., 0], 2 * waist)
-        turning = self._turning / self._radius
+        normals = self._planes(boxes, middles_px[:, grounded])
+        found = self._solve(normals, towards, self._hypotheses(boxes, covered, normals))
+        for _ in range(FISHEYE_PASSES - 1 if camera.fisheye else 0):
+            normals = self._planes(boxes, _on_edges(boxes, self._touching_px(normals, found)))
+            found = self._solve(normals, towards, self._hypotheses(boxes, covered, normals))
 
-        # Residuals are shares of the body's apparent size, so each likelihood is a density in those.
-        covered = covered[usable, None]
-        short = (high[..., 1] - bottom) / tall
-        deviation = np.hypot(noise.bottom, turning * foot_half[..., 1] / tall)
-        cut = np.where(cut_bottom, 0.9, noise.cut_in_the_open + noise.cut_when_covered * covered**2)
-        likelihood = (1 - cut) * _normal(short, deviation) + cut * ((short > 0) & (short < 0.85)) / 0.85
-        above = (top - low[..., 1]) / tall
-        deviation = np.hypot(noise.top, turning * head_half[..., 1] / tall)
-        likelihood *= np.where(cut_top & (above > 0), 2.0, _normal(above, deviation))
-        narrowing = np.log((right - left) / wide / noise.narrow) + noise.shrink * short.clip(0, 1)
-        at_side = cut_left | cut_right
-        likelihood *= np.where(
-            at_side & (narrowing < 0), 1.0, _normal(narrowing, np.hypot(noise.width, turning)) + 0.02
-        )
+        fit = found.fit.sum(axis=(0, 1))
+        plausibility = fit / (fit + self._noise.implausible)
+        self.habits.count_cuts(boxes, covered, found.weights[CUT].sum(axis=0))
+        if self._size.upright:
+            self.habits.count_leans(*found.weights[:, [PLUMB, STANDING]].sum(axis=0))
 
-        # Slide each position across the picture until the boxes' centres agree.
-        missing = (wide * noise.narrow - (right - left)).clip(0) / 2 * (cut_right * 1.0 - cut_left)
-        offset = (left + right) / 2 + missing - (low[..., 0] + high[..., 0]) / 2
-        across = camera.camera_from_world[0, :2] - (left + right) / 2 * camera.camera_from_world[2, :2]
-        positions += (offset * depths)[..., None] * (across / (across**2).sum(axis=1, keepdims=True))[:, None]
-
-        fit = likelihood.sum(axis=1) * np.log(depths[:, 1] / depths[:, 0])
-        weights = likelihood + 1e-9
-        weights /= weights.sum(axis=1, keepdims=True)
-        means = np.einsum("nd,ndi->ni", weights, positions)
-        spread = positions - means[:, None]
-        covariances = (spread * weights[..., None]).transpose(0, 2, 1) @ spread * noise.depth
-        blur = 2 * self._radius * noise.centre * (1 + at_side + (noise.covered_centre - 1) * covered)
-        pixel = (weights * depths).sum(axis=1, keepdims=True) / camera.matrix[0, 0]
-        covariances += (blur**2 + pixel**2)[..., None] * np.eye(2)
-        return Located(usable, means, covariances, fit / (fit + noise.implausible))
+        from_camera_m, covariances_m2 = _moments(found)
+        pixel_m2 = ((from_camera_m**2).sum(axis=1) + camera.centre_m[2] ** 2) / camera.matrix[0, 0] ** 2
+        covariances_m2 += (
+            (self._noise.centre * self._width_m * (1 + (self._noise.covered_centre - 1) * covered)) ** 2 + pixel_m2
+        )[:, None, None] * np.eye(2)
+        return Located(usable, camera.centre_m[:2] + from_camera_m, covariances_m2, plausibility)

@@ -11,19 +11,18 @@ import numpy as np
 
 from sigmatrack_common.errors import UserError
 from sigmatrack_common.geometry import Camera
+from sigmatrack_common.ignored import Ignored
 from sigmatrack_common.observations import MAX_OBJECTS, NOTHING, Array
 from sigmatrack_common.site import Site
 from sigmatrack_edge.detection.box_geometry import covered_shares
 from sigmatrack_edge.detection.box_mistakes import check_boxes
-from sigmatrack_edge.detection.box_placer import BoxPlacer
+from sigmatrack_edge.detection.box_placer import BLOCK, BoxPlacer
 from sigmatrack_edge.detection.classes import NO_KIND, kinds_in_file
 from sigmatrack_edge.feeds.box_files import listed_classes, read_boxes
 from sigmatrack_edge.feeds.observation_files import read_observations
 from sigmatrack_edge.sources.video import FrameClock
 
 log = logging.getLogger(__name__)
-
-BLOCK = 400  # boxes
 
 
 def _rows_by_frame(path: Path, frames: Array, used: Array) -> dict[Any, Array]:
@@ -98,7 +97,8 @@ class ObservationFeed:
     def __init__(self, site: Site, name: str) -> None:
         path, self._delay_s = site.path(site.camera(name).source), site.camera(name).delay
         times_s, objects, seen = read_observations(path, site)
-        self._frames = {time_s: objects[rows] for time_s, rows in _rows_by_frame(path, times_s, seen).items()}
+        rows_by_time, ignored = _rows_by_frame(path, times_s, seen), Ignored(site, name)
+        self._frames = {time_s: ignored.removed_from(objects[rows]) for time_s, rows in rows_by_time.items()}
         self.first_s, self.last_s = float(times_s.min()), float(times_s.max())
         self.counters: Counter[str] = Counter()
         self.other_classes: Counter[str] = Counter()

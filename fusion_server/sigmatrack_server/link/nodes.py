@@ -15,7 +15,7 @@ from sigmatrack_server.link.sequence import Sequence
 from sigmatrack_server.tracking import Alignment, Detections, Frame
 
 SILENT_S = 2.0
-RECENT_S = 10.0  # a refusal is a warning for this long
+RECENT_S = 10.0  # a refusal or a ghost is a warning for this long
 MAX_HELD = 4096  # frames of one camera that wait to be committed
 SMOOTHING = 0.1
 SAME_DATE_S = 60.0  # clocks that differ by less agree on how old data is
@@ -96,6 +96,8 @@ class NodeRecord:
         if alignment.knocked:
             who, metres = f"it or {partner}" if partner else "it", math.hypot(*alignment.offset_m)
             warnings[f"{who} moved"] = f"{metres:.2f} m off the other cameras: {who} has moved; calibrate again"
+        elif alignment.ghost and now_s - alignment.ghost.time_s < RECENT_S:
+            warnings["ghost"] = alignment.ghost.describe()
         return warnings
 
     def describe(self, now_s: float, alignment: Alignment, partner: str | None, warnings: list[str]) -> shapes.Node:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from sigmatrack_common.observations import MAX_OBJECTS
-from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.engine import Engine
 from sigmatrack_server.tracking.records import Frame, Tracks
 
@@ -90,11 +90,11 @@ class ReorderBuffer:
 
     def _plan_checkpoint(self, spacing: int) -> None:
         self._spacing = spacing
-        self._work_left = spacing * const.CHECKPOINT_WORK + const.CHECKPOINT_WORK_PER_TRACK * self.engine.track_count
+        self._work_left = spacing * limits.CHECKPOINT_WORK + limits.CHECKPOINT_WORK_PER_TRACK * self.engine.track_count
 
     def _keep_checkpoint(self, taken: int) -> None:
         self._checkpoints.append(_Checkpoint(taken, self.engine.copy()))
-        self._plan_checkpoint(min(2 * self._spacing, const.MAX_CHECKPOINT_SPACING) if taken else 1)
+        self._plan_checkpoint(min(2 * self._spacing, limits.MAX_CHECKPOINT_SPACING) if taken else 1)
 
     def tracks(self, time_s: float) -> Tracks:
         """The tracks at `time_s`, which is not before `committed_s`, from the frames stamped at or before it."""

@@ -11,17 +11,26 @@ from sigmatrack_common.observations import Array
 from sigmatrack_common.settings import TrackerSettings
 from sigmatrack_common.site import Site
 from sigmatrack_server.tracking.cameras import Cameras
-from sigmatrack_server.tracking.constants import SPARE_RECORDS, TRAIL_SPACING_STEPS, Priors
+from sigmatrack_server.tracking.constants import Priors
 from sigmatrack_server.tracking.core import allocation
 from sigmatrack_server.tracking.core.entry_points import entry_points
 from sigmatrack_server.tracking.core.layout import dtype_of
 from sigmatrack_server.tracking.core.scans import NEEDS_ROOM
-from sigmatrack_server.tracking.core.state import NONE, Growth, State, TrailSample, estimates_of
+from sigmatrack_server.tracking.core.state import Growth, State, TrailSample, estimates_of
 from sigmatrack_server.tracking.forecast import Forecast, Motion
-from sigmatrack_server.tracking.records import Alignment, Detections, Frame, Tracks
+from sigmatrack_server.tracking.limits import SPARE_RECORDS, TRAIL_SPACING_STEPS
+from sigmatrack_server.tracking.records import Alignment, Detections, Frame, Ghost, Tracks
 
 DETECTION, TRACK = Detections.dtype, Tracks.dtype
 NO_GROWTHS, NO_TRAILS = np.empty(0, dtype_of(Growth)), np.empty((0, 0), dtype_of(TrailSample))
+
+
+def _alignment(cameras: Array, camera_id: int) -> Alignment:
+    camera = cameras[camera_id]
+    neighbour, knocked = int(camera["neighbour"]), bool(camera["knocked"])
+    has_partner = knocked and not camera["outvoted"] and cameras["suspect"][neighbour]
+    ghost = Ghost(float(camera["ghost_s"]), tuple(camera["ghost_m"].tolist())) if camera["ghost_s"] > -np.inf else None
+    return Alignment(tuple(camera["offset_m"].tolist()), knocked, neighbour if has_partner else None, ghost)
 
 
 class Engine:
@@ -108,11 +117,8 @@ class Engine:
 
     def alignments(self) -> list[Alignment]:
         """By camera id."""
-        columns = (self._state.cameras[name].tolist() for name in ("offset_m", "knocked", "partner"))
-        known = [
-            Alignment(tuple(offset_m), knocked, partner if knocked and partner != NONE else None)
-            for offset_m, knocked, partner in zip(*columns, strict=True)
-        ]
+        cameras = self._state.cameras[:]
+        known = [_alignment(cameras, camera_id) for camera_id in range(len(cameras))]
         return known + [Alignment((0.0, 0.0), False, None)] * (len(self.cameras.names) - len(known))
 
     def newest_frames_s(self) -> dict[int, float]:

@@ -13,7 +13,7 @@ import numpy as np
 from sigmatrack_common.calibration_error import in_picture, own_error, region_in_view
 from sigmatrack_common.observations import Array
 from sigmatrack_common.site import Site
-from sigmatrack_server.tracking.constants import ERROR_MAP_MARGIN, ERROR_MAP_SIDE, ERROR_MODES
+from sigmatrack_server.tracking.limits import ERROR_MAP_MARGIN, ERROR_MAP_SIDE, ERROR_MODES
 
 
 class ErrorMap(NamedTuple):

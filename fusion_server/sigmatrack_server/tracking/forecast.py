@@ -8,6 +8,7 @@ import numpy as np
 
 from sigmatrack_common.observations import Array
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.records import Tracks
 
 
@@ -60,13 +61,13 @@ class Forecast:
         if not len(rows := self._modelled()):
             return None
         before_s, newest_s = self._trails["time_s"][rows, -2:].T
-        interval_s, unseen_s = np.minimum(newest_s - before_s, const.LONGEST_USUAL_INTERVAL_S), self.time_s - newest_s
-        coasts = unseen_s > np.maximum(const.COASTING_S, const.COASTING_INTERVALS * interval_s)
+        interval_s, unseen_s = np.minimum(newest_s - before_s, const.RECENT_S), self.time_s - newest_s
+        coasts = unseen_s > interval_s + np.maximum(const.SCAN_S, interval_s / 2)  # so it has missed a frame
         if not coasts.any():
             return None
-        means_m, covariances_m2 = self._predict(rows[coasts], const.VELOCITY_STEP_S * np.array([-1, 0, 1]))
+        means_m, covariances_m2 = self._predict(rows[coasts], limits.VELOCITY_STEP_S * np.array([-1, 0, 1]))
         earlier_m, now_m, later_m = means_m.swapaxes(0, 1)
-        velocity_m_s = (later_m - earlier_m) / (2 * const.VELOCITY_STEP_S)
+        velocity_m_s = (later_m - earlier_m) / (2 * limits.VELOCITY_STEP_S)
         considered_m2 = self._growths["considered_R"][rows[coasts]]
         return Coasting(rows[coasts], unseen_s[coasts], now_m, velocity_m_s, covariances_m2[:, 1], considered_m2)
 

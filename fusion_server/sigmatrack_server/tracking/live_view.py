@@ -6,8 +6,8 @@ import math
 import operator
 
 from sigmatrack_server.tracking.buffer import ReorderBuffer
-from sigmatrack_server.tracking.constants import FRAME_WORK
 from sigmatrack_server.tracking.engine import Engine
+from sigmatrack_server.tracking.limits import FRAME_WORK
 from sigmatrack_server.tracking.records import Frame
 
 TIME_AND_CAMERA = operator.attrgetter("time_s", "camera")

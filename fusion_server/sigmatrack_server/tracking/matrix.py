@@ -110,6 +110,19 @@ def mahalanobis(v: Vec, covariance: Mat) -> float:
 
 
 @kernel
+def variance_along(covariance: Mat, direction: Vec) -> float:
+    """`direction` is a unit vector."""
+    return dot(direction, apply(covariance, direction))
+
+
+@kernel
+def stretched(covariance: Mat, direction: Vec, along: float, across: float) -> Mat:
+    """With its variances multiplied by one factor along a unit vector, and by another across it."""
+    along, across = math.sqrt(along), math.sqrt(across)
+    return sandwich(add(eye(across), scaled(outer(direction), along - across)), covariance)
+
+
+@kernel
 def whitened(v: Vec, covariance: Mat) -> Vec:
     """S^(-1/2) v, where the symmetric root of a 2 x 2 matrix is (S + |S|^(1/2) I) / (trace S + 2 |S|^(1/2))^(1/2)."""
     root = math.sqrt(determinant(covariance))

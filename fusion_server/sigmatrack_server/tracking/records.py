@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from sigmatrack_common.observations import Array
-from sigmatrack_server.tracking.constants import MAX_MEASUREMENTS
+from sigmatrack_server.tracking.limits import MAX_MEASUREMENTS
 from sigmatrack_server.tracking.table import Column, Table
 
 NO_CAMERA = -1
@@ -47,9 +47,24 @@ class Tracks(Table):
         return (self.cameras != NO_CAMERA).any(axis=1)
 
 
+class Ghost(NamedTuple):
+    """Something that one camera keeps reporting where others see nothing."""
+
+    time_s: float  # when it last did
+    position_m: tuple[float, float]
+
+    def describe(self) -> str:
+        where = "({:.1f}, {:.1f})".format(*self.position_m)
+        return (
+            f"it reports something at {where} that the other cameras don't see, so that is no track; "
+            "if it is a picture or a reflection, cover it with an `ignore` polygon, and else check the camera"
+        )
+
+
 class Alignment(NamedTuple):
     """How one camera agrees with the others."""
 
     offset_m: tuple[float, float]  # the recent mean of its detections minus the other cameras'
     knocked: bool  # whether that offset is large and has lasted
     partner: int | None  # the camera that is flagged with it, if nobody can say which of the two moved
+    ghost: Ghost | None = None  # its latest

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from sigmatrack_common.errors import UserError
-from sigmatrack_server.tracking.constants import MAX_RATE
 from sigmatrack_server.tracking.engine import Engine
+from sigmatrack_server.tracking.limits import MAX_RATE
 from sigmatrack_server.tracking.records import Frame, Tracks
 
 Sink = Callable[[float, Tracks], None]  # takes a time and the tracks at it

@@ -13,6 +13,7 @@ import numpy as np
 
 from sigmatrack_common.observations import Array
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.core.state import NONE, State
 from sigmatrack_server.tracking.engine import Engine
 from sigmatrack_server.tracking.records import NO_CAMERA, Frame, Tracks
@@ -35,7 +36,7 @@ def _settled_tracks(state: State) -> Filtered:
     tracks, measurements = state.tracks[used], state.measurements[used]
     settled = (tracks["initiator"] == NONE) & ~tracks["dormant"]
     filled = np.arange(measurements.shape[1]) < tracks["measurement_count"][:, None]
-    recent = filled & (measurements["detected_s"] > time_s - const.SUPPORT_S)
+    recent = filled & (measurements["detected_s"] > time_s - const.RECENT_S)
     cameras = np.where(recent, measurements["camera"], NO_CAMERA)[settled].astype(np.int16)
     return Filtered(np.full(len(cameras), time_s), tracks[settled], cameras)
 
@@ -70,7 +71,7 @@ def _backward_pass(times_s: Array, records: Array, manoeuvre_m_s: float) -> tupl
     F = np.eye(x.shape[1]) + dt * np.eye(x.shape[1], k=2)
     span_s = records["manoeuvre_span_s"][1:, None, None]  # a manoeuvre is as much noise as its change of velocity
     Q = records["q"][1:, None, None] * _process_noise(dt)
-    Q = Q + manoeuvre_m_s**2 / np.maximum(span_s, const.EPSILON) * _process_noise(span_s)
+    Q = Q + manoeuvre_m_s**2 / np.maximum(span_s, limits.EPSILON) * _process_noise(span_s)
     x_predicted, P_predicted = (F @ x[:-1, :, None])[..., 0], F @ P[:-1] @ F.swapaxes(1, 2) + Q
     G = np.linalg.solve(P_predicted, F @ P[:-1]).swapaxes(1, 2)
     for k in reversed(range(len(x) - 1)):
@@ -87,7 +88,7 @@ def _pieces_by_id(filtered: Filtered) -> dict[int, list[Array]]:
     for rows in np.split(order, np.flatnonzero(np.diff(records["first_id"][order])) + 1):
         reported = rows[records["confirmed"][rows] & (records["odds"][rows] >= 1)]
         if len(reported):
-            last, start_s = records[reported[-1]], times_s[reported[0]] - const.BACKFILL_S
+            last, start_s = records[reported[-1]], times_s[reported[0]] - const.LASTING_S / 2
             rows = rows[np.append(np.diff(times_s[rows]) > 0, True) & (times_s[rows] >= start_s)]
             detected = np.searchsorted(records["detected_s"][rows], last["detected_s"]) + 1
             pieces.setdefault(int(last["id"]), []).append(rows[:detected])
@@ -109,7 +110,7 @@ def _interpolated(at_s: Array, times_s: Array, x: Array, covariances_m2: Array, 
     """
     after = np.searchsorted(times_s, at_s).clip(0, len(times_s) - 1)
     before, inside_s = (after - 1).clip(0), at_s.clip(times_s[0], times_s[-1])
-    T = np.maximum(times_s[after] - times_s[before], const.EPSILON)[:, None]
+    T = np.maximum(times_s[after] - times_s[before], limits.EPSILON)[:, None]
     s = (inside_s - times_s[before])[:, None] / T
     p0, v0, p1, v1 = x[before, POSITION], x[before, VELOCITY], x[after, POSITION], x[after, VELOCITY]
     p = p0 + s * s * (3 - 2 * s) * (p1 - p0) + T * s * (1 - s) * ((1 - s) * v0 - s * v1)
@@ -127,19 +128,19 @@ def _smoothed(
     """For each stretch of one id that has no long gap, its ticks and the track at each."""
     times_s, records, cameras = filtered
     rows = np.concatenate(pieces)
-    kind_number, odds = records["kind"][rows[0]], records["odds"][rows].max()
+    kind_number, odds = records["kind"][rows[-1]], records["odds"][rows].max()
     kind = state.kinds[:][kind_number]
     manoeuvre_m_s = state.priors["manoeuvre_m_s"][0] * kind["speed_factor"]
     passes = [_backward_pass(times_s[piece], records[piece], manoeuvre_m_s) for piece in pieces]
     x, P = map(np.concatenate, zip(*passes, strict=True))
-    covariances_m2 = kind["white"] * P[:, POSITION, POSITION] + kind["persistent"] * records["fused_R"][rows]
+    covariances_m2 = kind["white"] * P[:, POSITION, POSITION] + records["persistent_R"][rows]
     if considered:
         covariances_m2 += records["calibration_R"][rows] + kind["label_variance_m2"] * np.eye(2)
-    long_gaps = np.diff(times_s[rows]) > const.LONGEST_BRIDGE * state.setup["coast_s"][0]
+    long_gaps = np.diff(times_s[rows]) > 2 * state.setup["coast_s"][0]
     for stretch in np.split(np.arange(len(rows)), np.flatnonzero(long_gaps) + 1):
         own = rows[stretch]
-        first_s = max(times_s[own[0]] - const.EXTENSION_S, span.start_s)
-        last_s = min(times_s[own[-1]] + const.EXTENSION_S, span.end_s)
+        first_s = max(times_s[own[0]] - const.SCAN_S / 2, span.start_s)
+        last_s = min(times_s[own[-1]] + const.SCAN_S / 2, span.end_s)
         ticks = np.arange(tick_at_or_after(first_s, rate), tick_at_or_after(np.nextafter(last_s, np.inf), rate))
         states = x[stretch], covariances_m2[stretch], records["q"][own]
         tracks, nearest = _interpolated(ticks / rate, times_s[own], *states)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from sigmatrack_server.tracking.cameras import Cameras
-from sigmatrack_server.tracking.constants import LEAP_DOUBTED_S, LEAP_FRAMES_PER_CAMERA, MAX_LEAP_FRAMES
+from sigmatrack_server.tracking.limits import LEAP_DOUBTED_S, LEAP_FRAMES_PER_CAMERA, MAX_LEAP_FRAMES
 
 NO_SPAN = (math.inf, math.inf)
 

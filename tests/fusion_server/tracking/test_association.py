@@ -72,13 +72,13 @@ def test_a_queue_loses_nobody():
 
 
 @pytest.mark.parametrize("calibrated", [True, False])
-def test_cameras_do_not_veto_a_place_where_they_have_never_seen_anything(calibrated):
-    frames = watch(lambda t, camera: [[1 + t, 1 + t]] if t < 8 else [[8.5, 1.5]] * (camera == 0), 4, seconds=11)
+def test_cameras_do_not_veto_a_walker_in_a_place_where_they_have_never_seen_anything(calibrated):
+    frames = watch(lambda t, camera: [[1 + t, 1 + t]] if t < 8 else [[16.5 - t, 1.5]] * (camera == 0), 4, seconds=11)
     seen = follow(
         Hall(calibrated=calibrated, seconds=1).site, [f._replace(camera=f"c000{f.camera[1]}") for f in frames]
     )
     (track,) = seen[-1][1]
-    assert track.position == pytest.approx([8.5, 1.5], abs=0.1)
+    assert track.position == pytest.approx([5.5, 1.5], abs=0.15)
 
 
 def test_cameras_that_disagree_by_more_than_they_claim_give_no_duplicate():
@@ -142,11 +142,14 @@ def test_absence_behind_another_person_is_no_evidence():
     site = Site(bounds=(-5, 0, 5, 10), objects={"person": person}, cameras={"c0": camera})
 
     def still_reported(far):
-        seen = follow(site, watch(lambda time, _: [[0, 3], far][: 2 if time < 3 else 1], 1, seconds=4.3, fps=5))
+        def in_sight(time, _):
+            return [[0, 3], [far - 1.5 + time / 2, 6]][: 2 if time < 2.2 else 1]
+
+        seen = follow(site, watch(in_sight, 1, seconds=3.5, fps=5))
         return len(seen[-1][1]) == 2
 
-    assert still_reported(far=[0, 6])
-    assert not still_reported(far=[2.5, 6])
+    assert still_reported(far=0)
+    assert not still_reported(far=2.5)
 
 
 def test_later_cameras_of_a_round_settle_what_the_first_could_not():

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sigmatrack_server.tracking.compiler import OPTIONS
-from sigmatrack_server.tracking.constants import MAX_HYPOTHESES, SETTLED
+from sigmatrack_server.tracking.constants import NEGLIGIBLE
 from sigmatrack_server.tracking.core.layout import zeros
 from sigmatrack_server.tracking.core.propagation import marginals, propagate
 from sigmatrack_server.tracking.core.state import Candidate, Detection, Hypothesis
+from sigmatrack_server.tracking.limits import MAX_HYPOTHESES
 
 ABSENT, MISSED = -2, -1
 
@@ -80,7 +81,7 @@ def test_it_is_exact_where_tracks_compete_for_one_detection_at_most(gate, seed):
 
 def test_on_a_chain_it_is_exact_as_far_as_it_lets_its_messages_settle():
     errors = [worst_error(problem(seed, np.eye(3, 4) + np.eye(3, 4, 1))) for seed in range(100)]
-    assert max(errors) < SETTLED
+    assert max(errors) < NEGLIGIBLE
 
 
 def test_with_loops_it_is_close():
@@ -92,4 +93,4 @@ def test_with_loops_it_is_close():
     for case in cases:
         ours, exact = propagated(*case)[0], enumerated(*case)[0]
         assert (ours[exact > 0.8] > 0.75).all()
-        assert ours.sum(axis=0).max() < 1 + 2 * SETTLED
+        assert ours.sum(axis=0).max() < 1 + 2 * NEGLIGIBLE

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sigmatrack_common.geometry import Camera, rescale_pixels, same_shape
+from sigmatrack_common.ignored import Ignored
 from sigmatrack_common.manifest import CameraFit, Manifest
 from sigmatrack_common.observations import NOTHING, Array, pack_objects
 from sigmatrack_common.site import Site
@@ -37,6 +38,7 @@ class FastAdapter:
                 raise unknown_camera(name, "has no calibration in the site file or in the model")
             site = site.with_camera(name, learned)
         self._camera, self._least_score = Camera(site, name), manifest.least_score
+        self._ignored = Ignored(site, name)
         self.size_px, self.view = self._camera.size_px, _fast_view(manifest, name, self._camera.size_px)
         self.shrunk_px = manifest.graphs[self.view.graph].size
         self._zoom = np.divide(self.size_px, self.shrunk_px)
@@ -56,4 +58,4 @@ class FastAdapter:
         kinds = self._site_kind[found.kinds]
         keep = (kinds >= 0) & (covariances[:, 0, 0] + covariances[:, 1, 1] < MAX_DEVIATION_M**2)  # false for NaN
         keep &= found.scores >= self._least_score
-        return pack_objects(means[keep], covariances[keep], found.scores[keep], kinds[keep])
+        return self._ignored.removed_from(pack_objects(means[keep], covariances[keep], found.scores[keep], kinds[keep]))

@@ -11,6 +11,7 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from sigmatrack_common.ignored import Ignored
 from sigmatrack_common.manifest import Manifest
 from sigmatrack_common.observations import Array, pack_objects
 from sigmatrack_common.site import Site
@@ -36,7 +37,7 @@ class SingleAdapter:
         self.view, self._bounds = manifest.views[name], manifest.bounds or site.bounds
         self.shrunk_px = manifest.graphs[self.view.graph].size
         self.size_px = self.view.size or self.shrunk_px
-        self._kind = site.kinds.index(manifest.objects[0])
+        self._kind, self._ignored = site.kinds.index(manifest.objects[0]), Ignored(site, name)
 
     def of_values(self, values: Array, caution: float = 1.0) -> Array:
         mean, covariance = gaussian(values.tolist(), self._bounds)
@@ -47,4 +48,4 @@ class SingleAdapter:
         return image[None]
 
     def objects(self, outputs: list[Array], caution: float) -> Array:
-        return self.of_values(outputs[0][0, self.view.row], caution)
+        return self._ignored.removed_from(self.of_values(outputs[0][0, self.view.row], caution))

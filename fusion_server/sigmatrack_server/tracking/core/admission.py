@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sigmatrack_common.observations import SCORE_STEPS, Array
-from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.core.layout import put_mat, put_vec
 
@@ -18,14 +18,14 @@ def _admit(detection: Any, kind_count: int, x: float, y: float, xx: float, xy: f
 
     Every comparison is false for NaN.
     """
-    widening = const.MIN_ROUNDNESS * (xx + yy)
+    widening = limits.MIN_ROUNDNESS * (xx + yy)
     put_vec(detection.mean_m, (x, y))
     put_mat(detection.covariance_m2, (xx + widening, xy, xy, yy + widening))
     return (
-        abs(x) < const.MAX_POSITION_M
-        and abs(y) < const.MAX_POSITION_M
-        and const.MIN_VARIANCE_M2 < xx < const.MAX_VARIANCE_M2
-        and const.MIN_VARIANCE_M2 < yy < const.MAX_VARIANCE_M2
+        abs(x) < limits.MAX_POSITION_M
+        and abs(y) < limits.MAX_POSITION_M
+        and limits.MIN_VARIANCE_M2 < xx < limits.MAX_VARIANCE_M2
+        and limits.MIN_VARIANCE_M2 < yy < limits.MAX_VARIANCE_M2
         and xy * xy < xx * yy
         and 0 <= detection.score <= 1
         and 0 <= detection.kind < kind_count
@@ -40,7 +40,7 @@ def admit_arrays(means_m: Array, covariances_m2: Array, attributes: Array, kind_
     for row in range(len(means_m)):
         xx, xy = covariances_m2[row, 0, 0], covariances_m2[row, 0, 1]
         yx, yy = covariances_m2[row, 1, 0], covariances_m2[row, 1, 1]
-        if (xy - yx) ** 2 <= const.MAX_ASYMMETRY * xx * yy:
+        if (xy - yx) ** 2 <= limits.MAX_ASYMMETRY * xx * yy:
             admitted[count] = attributes[min(row, len(attributes) - 1)]
             count += _admit(admitted[count], kind_count, means_m[row, 0], means_m[row, 1], xx, (xy + yx) / 2, yy)
     return count

@@ -6,12 +6,21 @@ import math
 from typing import NamedTuple
 
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel, large_kernel
 from sigmatrack_server.tracking.core import calibration, grid
 from sigmatrack_server.tracking.core.bias import learn_bias
 from sigmatrack_server.tracking.core.layout import mat, put_mat, put_vec, vec
 from sigmatrack_server.tracking.core.measurements import is_detection
-from sigmatrack_server.tracking.core.state import NONE, Camera, State
+from sigmatrack_server.tracking.core.posterior import body_covariance
+from sigmatrack_server.tracking.core.state import (
+    NONE,
+    Camera,
+    Detection,
+    Measurement,
+    State,
+    Track,
+)
 from sigmatrack_server.tracking.matrix import (
     ORIGIN,
     ZERO,
@@ -24,6 +33,7 @@ from sigmatrack_server.tracking.matrix import (
     mahalanobis,
     minus,
     moved,
+    outer,
     scaled,
     trace,
 )
@@ -42,34 +52,64 @@ class Sums(NamedTuple):
     """Weighted sums over one frame's detections of tracks that other cameras see too."""
 
     weight: float
-    offset_m: Vec  # of the detections from the consensus
-    squared_offset_m2: float
-    spread_m2: Mat  # the covariance that such an offset should have
-    length_m: float  # of the objects
-    witnesses: float
+    discord: float  # of those that disagree with the consensus
+    offset_m: Vec  # from the consensus
+    squares_m2: Mat  # the outer products of those offsets
+
+
+@kernel
+def _is_witness(state: State, camera_id: int, measurement: Measurement) -> bool:
+    """Whether it is another camera's detection, and that camera is not known to be at fault."""
+    other = state.cameras[measurement.camera]
+    at_fault = other.frozen or (other.suspect and other.outvoted)
+    return is_detection(state.scan[0], measurement) and measurement.camera != camera_id and not at_fault
+
+
+@kernel
+def _carried(state: State, camera_id: int, track: Track, measurement: Measurement) -> tuple[Vec, Mat]:
+    """A witness's detection at the time of the camera's frame. Its covariance is as stated, and what is unaligned."""
+    dt = state.cameras[camera_id].time_s - measurement.time_s
+    R = scaled(mat(measurement.stated.covariance_m2), state.kinds[track.kind].scale)
+    return moved(vec(measurement.z), vec(track.v), dt), add(
+        add(R, mat(measurement.unaligned_R)), scaled(mat(track.C), dt * dt)
+    )
 
 
 @kernel
 def _consensus(state: State, camera_id: int, index: int) -> Consensus:
-    """The fusion of their measurements alone, (sum Y)^-1 sum y. A suspect camera counts only against its partner."""
-    scan, track = state.scan[0], state.tracks[index]
-    information, information_vector, witnesses, witness = ZERO, ORIGIN, 0, NONE
+    """The fusion of the witnesses' detections alone: (sum Y)^-1 sum Y z, where Y is the inverse of a covariance."""
+    track, information, information_vector, witnesses, witness = state.tracks[index], ZERO, ORIGIN, 0, NONE
     for slot in range(track.measurement_count):
         measurement = state.measurements[index][slot]
-        if is_detection(scan, measurement) and measurement.camera != camera_id:
-            other = state.cameras[measurement.camera]
-            if not other.suspect or other.partner == camera_id:
-                information = add(information, mat(measurement.information))
-                information_vector = moved(information_vector, vec(measurement.information_vector), 1.0)
-                witnesses, witness = witnesses + 1, measurement.camera
+        if _is_witness(state, camera_id, measurement):
+            z, R = _carried(state, camera_id, track, measurement)
+            Y = inverse(R)
+            information, information_vector = add(information, Y), moved(information_vector, apply(Y, z), 1.0)
+            witnesses, witness = witnesses + 1, measurement.camera
     if witnesses == 0:
         return Consensus(ORIGIN, ZERO, witnesses, witness)
     fused_R = inverse(information)
-    predicted = moved(vec(track.p), vec(track.v), state.cameras[camera_id].time_s - scan.time_s)
-    by_timing = scaled(mat(track.C), ((scan.newest_s - scan.time_s) / 2) ** 2)
-    return Consensus(
-        moved(predicted, apply(fused_R, information_vector), 1.0), add(fused_R, by_timing), witnesses, witness
-    )
+    return Consensus(apply(fused_R, information_vector), fused_R, witnesses, witness)
+
+
+@kernel
+def _disagrees(state: State, camera_id: int, index: int, detection: Detection, consensus: Consensus) -> bool:
+    """With the consensus, unless it fits one witness far better, since a camera that has moved may be among them."""
+    track = state.tracks[index]
+    kind, z = state.kinds[track.kind], vec(detection.stated.mean_m)
+    harmless_R = scaled(body_covariance(kind), 1 / const.ELLIPSE_NIS)
+    own_R = add(scaled(mat(detection.stated.covariance_m2), kind.scale), add(mat(detection.calibration_R), harmless_R))
+    nis = mahalanobis(minus(z, consensus.p), add(own_R, add(consensus.covariance, mat(track.calibration_R))))
+    if nis < const.ELLIPSE_NIS:
+        return False
+    for slot in range(track.measurement_count):
+        measurement = state.measurements[index][slot]
+        if _is_witness(state, camera_id, measurement):
+            other_z, R = _carried(state, camera_id, track, measurement)
+            S = add(add(own_R, R), mat(measurement.calibration_R))
+            if mahalanobis(minus(z, other_z), S) < min(const.ELLIPSE_NIS, nis / const.ELLIPSE_NIS):
+                return False
+    return True
 
 
 @kernel
@@ -82,108 +122,96 @@ def _mark_corroborated(state: State, candidate_count: int) -> None:
 
 
 @kernel
-def _own_detection(state: State, camera: Camera, index: int, p: Vec) -> tuple[int, bool]:
-    """A candidate's detection, or else the nearest one that no corroborated track took; and whether it is sure."""
+def _own_detection(state: State, camera: Camera, index: int, p: Vec) -> tuple[int, float]:
+    """A candidate's detection and its probability, or else the nearest strong one that no corroborated track took."""
     candidate = state.candidates[index]
     for place in range(candidate.hypothesis_count):
         hypothesis = state.hypotheses[index][place]
         if hypothesis.probability > const.LIKELY:
-            return hypothesis.detection, hypothesis.probability > const.SURE
+            return hypothesis.detection, hypothesis.probability
     kind = state.tracks[candidate.track].kind
-    nearest, nearest_m = NONE, const.KNOCK_SEARCH_LENGTHS * state.kinds[kind].length_m
-    if candidate.visible > const.KNOCK_VISIBLE:
+    nearest, nearest_m = NONE, limits.KNOCK_SEARCH_LENGTHS * state.kinds[kind].length_m
+    if candidate.visible > const.LIKELY and (camera.calibrated or candidate.slot != NONE):
         for place in range(grid.search(state.scratch_grid, grid.around(p, nearest_m), state.found)):
             row = camera.first_detection + state.found[place]
             detection = state.detections[row]
             y = minus(vec(detection.z), p)
-            eligible = detection.stated.kind == kind and detection.stated.score > const.KNOCK_SCORE
-            if eligible and not detection.corroborated and dot(y, y) < nearest_m**2:
+            strong = detection.stated.score >= state.priors[0].strong_score * camera.mean_score
+            strong &= math.pi * dot(y, y) * detection.background < 1  # a false one would not be expected so near
+            if strong and detection.stated.kind == kind and not detection.corroborated and dot(y, y) < nearest_m**2:
                 nearest, nearest_m = row, math.sqrt(dot(y, y))
-    return nearest, False
+    return nearest, 0.0
 
 
 @kernel
 def _compare_candidate(state: State, camera_id: int, index: int, sums: Sums) -> Sums:
-    """Add its offset to the sums, weighted by its precision so that a vague one doesn't drown the rest."""
+    """Add its offset to the sums. A detection that is not the track's counts as far as the track should be detected."""
     camera, candidate = state.cameras[camera_id], state.candidates[index]
     consensus = _consensus(state, camera_id, candidate.track)
-    row, sure = _own_detection(state, camera, index, consensus.p) if consensus.witnesses else (NONE, False)
+    row, probability = _own_detection(state, camera, index, consensus.p) if consensus.witnesses else (NONE, 0.0)
     if row == NONE:
         return sums
     detection, track = state.detections[row], state.tracks[candidate.track]
-    kind = state.kinds[track.kind]
-    S = add(scaled(mat(detection.stated.covariance_m2), max(kind.scale, 1.0)), consensus.covariance)
-    if not camera.suspect or consensus.witnesses == 1:
-        camera.neighbour = consensus.witness
-    residual = minus(vec(detection.z), consensus.p)
-    unaligned_S = add(S, add(mat(detection.unaligned_R), mat(track.unaligned_R)))
-    if sure and not camera.suspect and mahalanobis(residual, unaligned_S) < const.OUTLIER_NIS:
-        learn_bias(state.priors[0], camera, kind.length_m, vec(detection.z), residual, unaligned_S)
+    S = add(scaled(mat(detection.stated.covariance_m2), state.kinds[track.kind].scale), consensus.covariance)
+    residual, unaligned_R = (
+        minus(vec(detection.z), consensus.p),
+        add(mat(detection.unaligned_R), mat(track.unaligned_R)),
+    )
+    offset_m = minus(vec(detection.stated.mean_m), consensus.p)
+    disagrees = _disagrees(state, camera_id, candidate.track, detection, consensus)
+    unaligned_S = add(S, unaligned_R)
+    if probability > const.SURE and not camera.suspect and mahalanobis(residual, unaligned_S) < const.OUTLIER_NIS:
+        learn_bias(state.priors[0], camera, state.kinds[track.kind].length_m, detection, residual, unaligned_S)
         if camera.has_error_map:
             calibration.learn_error(camera, detection, residual, S)
-    S = add(S, mat(detection.calibration_R))
-    offset_m, weight = minus(vec(detection.stated.mean_m), consensus.p), 1 / (trace(S) + kind.length_m**2)
+    camera.neighbour = consensus.witness
+    camera.outvoted |= camera.suspect and disagrees and consensus.witnesses > 1
+    weight = (
+        probability if probability > 0 else (1 - candidate.covered) * (candidate.in_view if camera.calibrated else 1.0)
+    )
     return Sums(
         sums.weight + weight,
+        sums.discord + weight * disagrees,
         moved(sums.offset_m, offset_m, weight),
-        sums.squared_offset_m2 + weight * dot(offset_m, offset_m),
-        add(sums.spread_m2, scaled(S, weight)),
-        sums.length_m + weight * kind.length_m,
-        sums.witnesses + weight * consensus.witnesses,
+        add(sums.squares_m2, scaled(outer(offset_m), weight)),
     )
 
 
 @kernel
 def _follow(camera: Camera, sums: Sums) -> None:
-    """Move the camera's recent means towards this frame's: mean = (1 - rate) mean + rate sum / weight."""
-    rate = min((camera.time_s - camera.compared_s) / const.KNOCK_S, 1 / const.KNOCK_FRAMES)
+    """Move the camera's recent means towards this frame's. They span RECENT_S, and several detections at least."""
+    by_time = min((camera.time_s - camera.compared_s) / const.RECENT_S, 1.0)
+    rate = min(by_time, sums.weight / (sums.weight + const.PRIOR_SAMPLES / 2))
+    camera.discord += rate * (sums.discord / sums.weight - camera.discord)
     put_vec(camera.offset_m, moved(moved(ORIGIN, vec(camera.offset_m), 1 - rate), sums.offset_m, rate / sums.weight))
-    camera.squared_offset_m2 += rate * (sums.squared_offset_m2 / sums.weight - camera.squared_offset_m2)
-    camera.witnesses += rate * (sums.witnesses / sums.weight - camera.witnesses)
-    camera.mean_weight += rate * (1 - camera.mean_weight)
-    if not camera.suspect:
-        camera.spread_samples += 1
-        rate = max(rate / const.KNOCK_SPREAD_SLOWER, 1 / camera.spread_samples)
-        kept = scaled(mat(camera.spread_m2), 1 - rate)
-        put_mat(camera.spread_m2, add(kept, scaled(sums.spread_m2, rate / sums.weight)))
+    put_mat(
+        camera.squares_m2, add(scaled(mat(camera.squares_m2), 1 - rate), scaled(sums.squares_m2, rate / sums.weight))
+    )
 
 
 @kernel
-def _has_one_witness(camera: Camera) -> bool:
-    return camera.witnesses < const.LONE_WITNESS * camera.mean_weight
-
-
-@kernel
-def _judge(state: State, camera_id: int, length_m: float) -> None:
-    """Suspect a camera whose offset is large, both in deviations and in lengths, and much the same for every object."""
-    camera = state.cameras[camera_id]
+def _judge(camera: Camera) -> None:
+    """Suspect a camera that disagrees more often than not. It is knocked if that lasts, with an offset that is much
+    the same for every object. A lower bar for clearing it keeps the suspicion from flickering.
+    """
+    camera.suspect = camera.discord > (const.LIKELY / 2 if camera.suspect else const.LIKELY)
     offset_m = vec(camera.offset_m)
-    squared_m2, nis = dot(offset_m, offset_m), mahalanobis(offset_m, mat(camera.spread_m2))
-    size = min(nis / const.KNOCK_NIS, squared_m2 / (const.KNOCK_LENGTHS * length_m) ** 2)
-    if not camera.suspect and size > 1 and squared_m2 > const.KNOCK_COMMON * camera.squared_offset_m2:
-        camera.suspect, camera.partner = True, NONE
-        other = state.cameras[camera.neighbour]
-        if _has_one_witness(camera) and _has_one_witness(other):
-            camera.partner, other.partner, other.suspect = camera.neighbour, camera_id, True
-            put_vec(other.offset_m, (-offset_m[0], -offset_m[1]))
-    elif size < const.KNOCK_CLEARED:
-        camera.suspect, camera.partner = False, NONE
     if not camera.suspect:
-        camera.suspect_s = 0.0
-    elif size > 1:
-        camera.suspect_s += min(camera.time_s - camera.compared_s, const.KNOCK_S)
-    camera.knocked = camera.suspect_s >= const.KNOCK_LASTING_S
+        camera.suspect_s, camera.outvoted = 0.0, False
+    elif camera.discord > const.LIKELY and dot(offset_m, offset_m) > const.LIKELY * trace(mat(camera.squares_m2)):
+        camera.suspect_s += min(camera.time_s - camera.compared_s, const.RECENT_S)
+    camera.knocked = camera.suspect_s >= const.LASTING_S
 
 
 @large_kernel
 def compare_with_others(state: State, camera_id: int, candidate_count: int) -> None:
     """For a frame that was just associated for the last time, so that the scratch space is still its own."""
-    camera, sums = state.cameras[camera_id], Sums(0.0, ORIGIN, 0.0, ZERO, 0.0, 0.0)
+    camera, sums = state.cameras[camera_id], Sums(0.0, 0.0, ORIGIN, ZERO)
     _mark_corroborated(state, candidate_count)
     for index in range(candidate_count):
         if state.candidates[index].witnesses and state.tracks[state.candidates[index].track].confirmed:
             sums = _compare_candidate(state, camera_id, index, sums)
     if sums.weight > 0:
         _follow(camera, sums)
-        _judge(state, camera_id, sums.length_m / sums.weight)
+        _judge(camera)
     camera.compared_s = camera.time_s

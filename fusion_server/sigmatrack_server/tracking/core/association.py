@@ -6,7 +6,7 @@ import math
 
 from sigmatrack_server.tracking import constants as const
 from sigmatrack_server.tracking.compiler import kernel, large_kernel
-from sigmatrack_server.tracking.core import calibration
+from sigmatrack_server.tracking.core import noise, steady_errors
 from sigmatrack_server.tracking.core.candidates import gather
 from sigmatrack_server.tracking.core.detectability import set_detectability
 from sigmatrack_server.tracking.core.gating import gate
@@ -14,30 +14,46 @@ from sigmatrack_server.tracking.core.initiation import birth_weight, initiate_tr
 from sigmatrack_server.tracking.core.layout import mat, vec
 from sigmatrack_server.tracking.core.measurements import fill, is_late, open_slot
 from sigmatrack_server.tracking.core.propagation import marginals, propagate
-from sigmatrack_server.tracking.core.state import NONE, State, detection_rows
-from sigmatrack_server.tracking.matrix import ORIGIN, ZERO, Mat, Vec, add, minus, moved, outer, scaled
+from sigmatrack_server.tracking.core.state import NONE, Camera, Measurement, State, detection_rows
+from sigmatrack_server.tracking.matrix import (
+    ORIGIN,
+    ZERO,
+    Mat,
+    Vec,
+    add,
+    mahalanobis,
+    minus,
+    moved,
+    outer,
+    scaled,
+)
 
 
 @kernel
-def _merged(state: State, index: int) -> tuple[Vec, Mat, float]:
-    """One Gaussian for all the detections that a candidate may have made, and their mean NIS.
+def _merged(state: State, index: int) -> tuple[Vec, Mat]:
+    """One Gaussian for all the detections that a candidate may have made.
 
-    Moments are matched as in probabilistic data association: z = sum w_j z_j and R = sum w_j (R_j + spread d_j d_j'),
-    where d_j = z_j - z. The weights w are a power of the association probabilities, so that the likeliest dominates.
+    Moments are matched as in probabilistic data association: z = sum w_j z_j and R = sum w_j (R_j + d_j d_j'), where
+    d_j = z_j - z. The weights w are a power of the association probabilities, so that the likeliest dominates. A
+    detection says the less of the range, the likelier it is to be cut off.
     """
-    hypotheses, count = state.hypotheses[index], state.candidates[index].hypothesis_count
-    total, z, R, nis = 0.0, ORIGIN, ZERO, 0.0
-    for place in range(count):
+    candidate, hypotheses = state.candidates[index], state.hypotheses[index]
+    total, z, R = 0.0, ORIGIN, ZERO
+    for place in range(candidate.hypothesis_count):
         total += hypotheses[place].probability ** const.MERGE_POWER
-    for place in range(count):
+    for place in range(candidate.hypothesis_count):
         weight = hypotheses[place].probability ** const.MERGE_POWER / total
         z = moved(z, vec(state.detections[hypotheses[place].detection].z), weight)
-    for place in range(count):
-        detection = state.detections[hypotheses[place].detection]
-        weight = hypotheses[place].probability ** const.MERGE_POWER / total
-        scatter = scaled(outer(minus(vec(detection.z), z)), state.priors[0].spread)
-        R, nis = add(R, scaled(add(mat(detection.R), scatter), weight)), nis + weight * hypotheses[place].nis
-    return z, R, nis
+    for place in range(candidate.hypothesis_count):
+        hypothesis = hypotheses[place]
+        detection, weight = (
+            state.detections[hypothesis.detection],
+            hypothesis.probability**const.MERGE_POWER / total,
+        )
+        own_R, offset_m = mat(detection.scaled_R[int(candidate.placed_by_others)]), minus(vec(detection.z), z)
+        by_cut = scaled(outer(vec(detection.sight)), hypothesis.cut_variance_m2)
+        R = add(R, scaled(add(add(own_R, by_cut), outer(offset_m)), weight))
+    return z, R
 
 
 @kernel
@@ -52,62 +68,55 @@ def _likeliest(state: State, index: int) -> tuple[float, int]:
 
 
 @kernel
-def _disputed(state: State, camera_id: int, index: int) -> bool:
-    """Whether other cameras have the track in view, and none of them saw it in its last frame."""
-    disputed = False
-    for slot in range(state.tracks[index].measurement_count):
-        measurement = state.measurements[index][slot]
-        if measurement.camera != camera_id:
-            if measurement.probability > const.LIKELY:
-                return False
-            disputed |= measurement.visible > const.LIKELY
-    return disputed
-
-
-@kernel
-def _tempered(state: State, camera_id: int, index: int, ratio: float, score: float) -> float:
-    """The likelihood ratio to the power of interval / independent_s, up to 1.
-
-    Frames in quick succession make the same mistakes, and most of all a doubtful detection that others dispute.
-    """
-    camera = state.cameras[camera_id]
+def _tempered(state: State, camera: Camera, ratio: float) -> float:
+    """The likelihood ratio to the power of interval / independent_s, up to 1, as quick frames repeat their mistakes."""
     if is_late(state.scan[0], camera):
         return 1.0
     power = camera.interval_s / state.priors[0].independent_s
-    if ratio > 1 and _disputed(state, camera_id, index):
-        power *= score**const.DISPUTED_POWER
     return ratio if power >= 1 else math.exp(math.log(ratio) * power)
+
+
+@kernel
+def _write_position(state: State, index: int, measurement: Measurement, probability: float, row: int) -> None:
+    """`row` is that of the likeliest detection."""
+    candidate, detection, camera = state.candidates[index], state.detections[row], state.cameras[measurement.camera]
+    track, (z, R) = state.tracks[candidate.track], _merged(state, index)
+    y, A = minus(z, vec(candidate.p)), mat(candidate.A)
+    if candidate.placed_by_others:
+        A = add(A, mat(track.unaligned_R))
+    fill(state, track, measurement, probability, mahalanobis(y, add(A, R)), z, R)
+    measurement.stated = detection.stated
+    if probability > const.LIKELY:
+        measurement.placed_by_others = placed_by_others = candidate.placed_by_others
+        kind = state.kinds[track.kind]
+        own_R = noise.scaled_covariance(state.priors[0], kind, camera, detection, placed_by_others)
+        persistent_R = noise.persistent_covariance(state.setup[0], kind, camera, detection, placed_by_others)
+        steady_errors.note_detection(measurement, detection, own_R, persistent_R)
+        noise.note_innovation(measurement, vec(detection.sight), y, add(A, R), own_R)
 
 
 @kernel
 def _write_measurement(state: State, camera_id: int, index: int) -> None:
     """Of one candidate, once the messages have settled."""
-    candidate = state.candidates[index]
+    candidate, camera = state.candidates[index], state.cameras[camera_id]
     probability, ratio = marginals(candidate, state.hypotheses[index])
     if probability <= const.NEGLIGIBLE:
         probability = 0.0
     highest, row = _likeliest(state, index)
-    score = 1.0 if row == NONE else state.detections[row].stated.score
-    state.cameras[camera_id].contested |= probability > const.CONTESTED and highest < 1 - const.CONTESTED
+    camera.contested |= probability > const.UNEXPECTED and highest < const.SURE
     if probability == 0 and candidate.slot == NONE and candidate.detectable < const.NEGLIGIBLE:
         return
     slot = open_slot(state, camera_id, candidate.track, candidate.slot, probability)
     if slot == NONE:
         return
     measurement = state.measurements[candidate.track][slot]
-    z, R, nis = _merged(state, index) if probability > 0 else (ORIGIN, ZERO, 0.0)
-    track = state.tracks[candidate.track]
-    R = scaled(R, state.kinds[track.kind].scale)
-    if probability > 0 and candidate.placed_by_others:
-        R = add(R, mat(state.detections[row].unaligned_R))
-    if probability > const.LIKELY:
-        calibration.note_detection(measurement, state.detections[row])
-    fill(state, track, measurement, probability, nis, z, R)
-    if row != NONE:
-        measurement.stated = state.detections[row].stated
-    measurement.detectable = candidate.detectable
+    if probability > 0:
+        _write_position(state, index, measurement, probability, row)
+    else:
+        fill(state, state.tracks[candidate.track], measurement, 0.0, 0.0, ORIGIN, ZERO)
     measurement.visible, measurement.covered = candidate.visible, candidate.covered
-    measurement.existence_ratio = _tempered(state, camera_id, candidate.track, ratio, score)
+    measurement.in_view, measurement.detectable = candidate.in_view, candidate.detectable
+    measurement.existence_ratio = _tempered(state, camera, ratio)
 
 
 @large_kernel

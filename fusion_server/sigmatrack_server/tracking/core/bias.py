@@ -7,54 +7,46 @@ part that the cameras share and so can't reveal.
 
 from __future__ import annotations
 
-import math
-
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.constants import Priors
 from sigmatrack_server.tracking.core.layout import vec
-from sigmatrack_server.tracking.core.state import Camera
-from sigmatrack_server.tracking.matrix import Mat, Vec, add, apply, dot, eye, inverse, moved, outer
+from sigmatrack_server.tracking.core.state import Camera, Detection
+from sigmatrack_server.tracking.matrix import ORIGIN, Mat, Vec, apply, dot, inverse, minus, moved
 
 
 @kernel
-def _jacobian(priors: Priors, camera: Camera, length_m: float, z: Vec) -> tuple[Vec, Vec, Vec, Vec, Vec]:
-    """The columns h: how one prior deviation of each parameter moves a detection at z."""
-    x, y, height_m = z[0] - camera.centre_m[0], z[1] - camera.centre_m[1], max(camera.centre_m[2], const.NEAREST_M)
-    range_m = math.sqrt(x * x + y * y) + height_m / const.NADIR_RATIO
-    shift_m = priors.bias_shift_lengths * length_m
-    turn = camera.calibrated * priors.bias_angle_rad
-    along = camera.calibrated * priors.bias_along_lengths * length_m / range_m
-    tilt = turn * min(range_m / height_m, const.MAX_TILT_GAIN)
-    return (shift_m, 0.0), (0.0, shift_m), (-turn * y, turn * x), (along * x, along * y), (tilt * x, tilt * y)
+def _jacobian(priors: Priors, camera: Camera, length_m: float, detection: Detection) -> tuple[Vec, Vec, Vec, Vec, Vec]:
+    """The columns h: how one prior deviation of each parameter moves the detection."""
+    (x, y), sight = minus(vec(detection.stated.mean_m), vec(camera.centre_m)), vec(detection.sight)
+    shift_m, turn = priors.bias_lengths * length_m, camera.calibrated * priors.bias_rad
+    along_m = camera.calibrated * 2 * shift_m
+    tilt = turn * dot((x, y), sight) / max(camera.centre_m[2], limits.NEAREST_M)
+    return (shift_m, 0.0), (0.0, shift_m), (-turn * y, turn * x), moved(ORIGIN, sight, along_m), (tilt * x, tilt * y)
 
 
 @kernel
-def corrected(priors: Priors, camera: Camera, length_m: float, z: Vec, R: Mat) -> tuple[Vec, Mat]:
-    """z - sum b h, for the bias b. A suspect camera's R grows by its offset, so that it pulls no track aside."""
-    for parameter, h in enumerate(_jacobian(priors, camera, length_m, z)):
+def corrected(priors: Priors, camera: Camera, length_m: float, detection: Detection) -> Vec:
+    """z - sum b h, for the bias b."""
+    z = vec(detection.stated.mean_m)
+    for parameter, h in enumerate(_jacobian(priors, camera, length_m, detection)):
         z = moved(z, h, -camera.bias[parameter])
-    if camera.suspect:
-        offset_m = vec(camera.offset_m)
-        R = add(R, add(outer(offset_m), eye(dot(offset_m, offset_m) * const.KNOCK_ISOTROPIC)))
-    return z, R
+    return z
 
 
 @kernel
-def learn_bias(priors: Priors, camera: Camera, length_m: float, z: Vec, residual: Vec, S: Mat) -> None:
+def learn_bias(priors: Priors, camera: Camera, length_m: float, detection: Detection, residual: Vec, S: Mat) -> None:
     """One step of leaky, normalised least mean squares, for a residual r from the other cameras, of covariance S.
 
     Each parameter moves by rate (h' S^-1 r - leak b) / (mean of h' S^-1 h + leak).
     """
-    share = min(1.0, (camera.time_s - camera.compared_s) / priors.independent_s)
-    camera.bias_samples = min(camera.bias_samples + share, priors.bias_memory)
-    S_inverse, leak = inverse(S), priors.bias_leak + const.BIAS_PRIOR_SAMPLES / camera.bias_samples
-    rate = share / (
-        camera.bias_samples + const.BIAS_PRIOR_SAMPLES + const.BIAS_FRAMES_PER_STEP * camera.detection_count
-    )
+    camera.bias_samples = min(camera.bias_samples + 1, const.MEMORY)
+    S_inverse, leak = inverse(S), priors.bias_leak + const.PRIOR_SAMPLES / camera.bias_samples
+    rate = 1 / (camera.bias_samples + const.PRIOR_SAMPLES * (1 + camera.detection_count))
     information = camera.bias_information
-    for parameter, h in enumerate(_jacobian(priors, camera, length_m, z)):
+    for parameter, h in enumerate(_jacobian(priors, camera, length_m, detection)):
         weighted = apply(S_inverse, h)
-        information[parameter] += share / camera.bias_samples * (dot(weighted, h) - information[parameter])
+        information[parameter] += (dot(weighted, h) - information[parameter]) / camera.bias_samples
         slope = dot(weighted, residual) - leak * camera.bias[parameter]
         camera.bias[parameter] += rate * slope / (information[parameter] + leak)

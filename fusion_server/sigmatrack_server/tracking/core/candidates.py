@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.core import grid
 from sigmatrack_server.tracking.core.layout import Box, box, mat, put_mat, put_vec, vec
@@ -35,27 +36,27 @@ def _describe(state: State, camera_id: int, index: int, candidate: Candidate) ->
         if measurement.scan == scan.number:
             information = add(information, mat(measurement.information))
             information_vector = moved(information_vector, vec(measurement.information_vector), 1.0)
-            odds = min(odds * measurement.existence_ratio, const.MAX_ODDS)
+            odds = min(odds * measurement.existence_ratio, limits.MAX_ODDS)
             candidate.witnesses += measurement.probability > const.LIKELY
-    candidate.placed_by_others = candidate.witnesses > 0 or others_s >= track.detected_s - const.FUSED_S
+    candidate.placed_by_others = candidate.witnesses > 0 or others_s >= track.detected_s - const.RECENT_S
     if trace(information) > 0:
         A = inverse(add(inverse(A), information))
         p = moved(p, apply(A, information_vector), 1.0)
         A = add(A, scaled(predicted.C, (scan.newest_s - scan.time_s) ** 2))  # those frames were not of this instant
-    candidate.existence = min(odds / (1 + odds), const.MAX_EXISTENCE)
+    candidate.existence = min(odds / (1 + odds), limits.MAX_EXISTENCE)
     put_vec(candidate.p, p)
     put_mat(candidate.A, A)
 
 
 @kernel
 def _region(state: State, camera: Camera) -> Box:
-    """Around the frame's detections, and around where its camera has seen tracks before."""
+    """Around the frame's detections, and around its camera's reach."""
     region, margin_m = box(camera.reach_m), 0.0
-    moved_m = const.SEARCH_MARGIN_M + const.SEARCH_SPEED_M_S * camera.interval_s
+    moved_m = 2 * const.PERSON_LENGTH_M + limits.SEARCH_SPEED_M_S * camera.interval_s
     for row in detection_rows(camera):
         detection = state.detections[row]
-        deviation_m = math.sqrt(trace(mat(detection.R)) + trace(mat(detection.unaligned_R)))
-        spread_m = min(const.SEARCH_DEVIATIONS * deviation_m, const.WIDEST_SEARCH_M)
+        variance_m2 = trace(mat(detection.R)) + trace(mat(detection.unaligned_R))
+        spread_m = min(math.sqrt(const.OUTLIER_NIS * variance_m2), limits.WIDEST_SEARCH_M)
         margin_m = max(margin_m, state.kinds[detection.stated.kind].speed_factor * moved_m + spread_m)
         region = grid.union(region, grid.around(vec(detection.z), 0.0))
     return grid.widened(region, margin_m, margin_m)

@@ -2,79 +2,121 @@
 
 from __future__ import annotations
 
+import math
+
 from sigmatrack_server.tracking import constants as const
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.constants import Priors
-from sigmatrack_server.tracking.core import coverage
-from sigmatrack_server.tracking.core.layout import vec
-from sigmatrack_server.tracking.core.measurements import blocked
-from sigmatrack_server.tracking.core.state import NONE, Camera, Candidate, Measurement, State
+from sigmatrack_server.tracking.core import grid, places
+from sigmatrack_server.tracking.core.layout import box, vec
+from sigmatrack_server.tracking.core.measurements import is_detection
+from sigmatrack_server.tracking.core.state import (
+    COVERED,
+    NONE,
+    OPEN,
+    Camera,
+    Candidate,
+    Measurement,
+    State,
+)
 from sigmatrack_server.tracking.core.visibility import occlude, project
-from sigmatrack_server.tracking.matrix import clip
+from sigmatrack_server.tracking.matrix import (
+    Vec,
+)
+
+
+@kernel
+def _usual_rate(camera: Camera, view: int, prior: float) -> float:
+    """Of detection, for objects in the OPEN or for COVERED ones."""
+    return (camera.detections[view] + prior * const.PRIOR_SAMPLES) / (camera.looks[view] + const.PRIOR_SAMPLES)
 
 
 @kernel
 def _set_visible(state: State, camera: Camera, candidate: Candidate) -> None:
-    """As far as it is in the picture, and less where the camera has never seen a track.
-
-    A camera that has never seen the track's kind may be unable to, so its silence says nothing.
-    """
+    """As far as it is in the picture. A camera's silence says nothing beyond its reach, or of a kind new to it."""
     kind_number, p = state.tracks[candidate.track].kind, vec(candidate.p)
-    kind = state.kinds[kind_number]
-    candidate.visible, candidate.covered, has_slot = 1.0, 0.0, candidate.slot != NONE
+    candidate.visible, candidate.covered = 1.0, 0.0
     if camera.calibrated:
-        project(camera, kind, candidate)
-    if not has_slot and not (camera.has_seen_kind[kind_number] and coverage.within_reach(camera, p, kind.length_m)):
+        project(camera, state.kinds[kind_number], candidate)
+    if candidate.slot == NONE and not (camera.has_seen_kind[kind_number] and grid.contains(box(camera.reach_m), p)):
         candidate.visible = 0.0
-    elif not coverage.has_seen(state.setup[0], camera, p):
-        candidate.visible *= state.priors[0].uncharted if camera.calibrated else const.UNCHARTED * has_slot
+
+
+@kernel
+def _was_missed(state: State, candidate: Candidate) -> bool:
+    """In the camera's frame before this one."""
+    if candidate.slot == NONE:
+        return False
+    measurement = state.measurements[candidate.track][candidate.slot]
+    return (
+        measurement.missed_before
+        if measurement.scan == state.scan[0].number
+        else measurement.probability <= const.LIKELY
+    )
 
 
 @kernel
 def set_detectability(state: State, camera_id: int, candidate_count: int) -> None:
-    """P_D = detection * visible * (1 - blocked) * (1 - occlusion * covered), for each candidate."""
-    camera = state.cameras[camera_id]
+    """P_D = visible ((1 - covered) rate here + covered rate when covered), and less after a miss.
+
+    Where a camera has never looked for an object, a calibrated one probably sees it, and any other probably does not.
+    """
+    camera, priors = state.cameras[camera_id], state.priors[0]
     for index in range(candidate_count):
         _set_visible(state, camera, state.candidates[index])
     if camera.calibrated and candidate_count > 1:
         occlude(state, candidate_count)
+    open_rate = _usual_rate(camera, OPEN, priors.detection)
+    when_covered = min(_usual_rate(camera, COVERED, priors.covered_detection) / open_rate, 1.0)
     for index in range(candidate_count):
         candidate = state.candidates[index]
-        unblocked = 1 - blocked(state, camera_id, candidate.track, candidate.slot)
-        clear = unblocked * (1 - camera.occlusion * candidate.covered)
-        candidate.detectable = state.priors[0].detection * candidate.visible * clear
+        has_seen_it = (
+            candidate.slot != NONE and state.measurements[candidate.track][candidate.slot].detected_s > -math.inf
+        )
+        usual = open_rate if camera.calibrated or has_seen_it else const.NEGLIGIBLE
+        rate = places.detection_rate(places.place_at(state, camera_id, vec(candidate.p)), usual)
+        candidate.in_view = (
+            candidate.visible * min(rate, 1 - const.NEGLIGIBLE) * (1 - candidate.covered * (1 - when_covered))
+        )
+        candidate.detectable = candidate.in_view * (1 - priors.missed_again * _was_missed(state, candidate))
 
 
 @kernel
-def _learn_misses(priors: Priors, camera: Camera, measurement: Measurement) -> None:
-    """A step of least mean squares on (1 - miss_rate) (1 - occlusion * covered), against whether it was detected."""
-    camera.miss_samples = min(camera.miss_samples + 1, const.MISS_MEMORY)
-    rate, covered = 1 / (camera.miss_samples + const.MISS_PRIOR_SAMPLES), measurement.covered
-    error = (1 - camera.miss_rate) * (1 - camera.occlusion * covered) - (measurement.probability > const.LIKELY)
-    miss_rate = camera.miss_rate + rate * error * (1 - covered) ** 2
-    camera.miss_rate = clip(miss_rate, priors.least_blocked, const.MAX_MISS_RATE)
-    camera.occlusion = clip(camera.occlusion + const.OCCLUSION_PACE * rate * error * covered, 0.0, const.MAX_MISS_RATE)
+def _count_looks(state: State, measurement: Measurement, p: Vec, weight: float) -> None:
+    """Those that the measurement has gathered, and its detection if it is one, which counts with that weight."""
+    camera, detected = state.cameras[measurement.camera], measurement.probability > const.LIKELY
+    for view, share in ((OPEN, 1 - measurement.covered), (COVERED, measurement.covered)):
+        looks, detections = measurement.looks[view], detected * weight * share
+        kept = 1 / (1 + looks / const.MEMORY)
+        camera.looks[view], camera.detections[view] = (
+            kept * camera.looks[view] + looks,
+            kept * camera.detections[view] + detections,
+        )
+        if view == OPEN:
+            places.count_looks(places.place_at(state, measurement.camera, p), looks, detections)
+        measurement.looks[view] = 0.0
 
 
 @kernel
-def learn_detectability(state: State, index: int, detecting_cameras: int) -> None:
-    """Take in one track's measurements of the scan that is closing.
+def learn_detectability(state: State, index: int, detected: bool) -> None:
+    """Take in a confirmed track's measurements of the scan that is closing.
 
-    A camera learns its misses only from a track that another camera vouches for. By Bayes' rule, a miss raises the
-    belief that its view is blocked to blocked / (1 - P_D), and a detection ends it.
+    A miss counts only once some camera has `detected` the track after it, since the object may have gone.
     """
-    track = state.tracks[index]
+    scan, track = state.scan[0], state.tracks[index]
     for slot in range(track.measurement_count):
         measurement = state.measurements[index][slot]
-        if measurement.scan != state.scan[0].number:
+        camera = state.cameras[measurement.camera]
+        if measurement.scan != scan.number or camera.suspect:
             continue
-        camera, detected = state.cameras[measurement.camera], measurement.probability > const.LIKELY
-        if track.confirmed and measurement.visible > const.IN_FULL_VIEW and detecting_cameras > detected:
-            _learn_misses(state.priors[0], camera, measurement)
-        if_missed = min(measurement.blocked / (1 - measurement.detectable), 1.0)
-        measurement.blocked = (1 - measurement.probability) * if_missed
-        if detected and track.confirmed:
-            coverage.note_detection(state.setup[0], camera, vec(measurement.z))
-            camera.has_seen_kind[track.kind] = 1
-            rise = measurement.stated.score - camera.good_score
-            camera.good_score += (const.GOOD_SCORE_RISE if rise > 0 else const.GOOD_SCORE_FALL) * rise
+        if track.support_s < const.LASTING_S and not is_detection(scan, measurement) and detected:
+            continue
+        weight = measurement.visible * min(camera.interval_s / state.priors[0].independent_s, 1.0)
+        measurement.looks[OPEN] += weight * (1 - measurement.covered)
+        measurement.looks[COVERED] += weight * measurement.covered
+        if detected:
+            _count_looks(state, measurement, vec(track.p), weight)
+        if is_detection(scan, measurement):
+            places.extend_reach(state.setup[0], camera, vec(measurement.z))
+            camera.has_seen_kind[measurement.stated.kind] = 1
+            camera.scores = min(camera.scores + 1, const.MEMORY)
+            camera.mean_score += (measurement.stated.score - camera.mean_score) / camera.scores

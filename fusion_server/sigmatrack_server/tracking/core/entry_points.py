@@ -38,7 +38,7 @@ def _filled(dtype: np.dtype, axes: int = 1) -> Any:
 
 @functools.cache
 def entry_points() -> EntryPoints:
-    example, real, detection = empty_state((1, 1, 1), 1, 1, 1), np.dtype(float), Detections.dtype
+    example, real, detection = empty_state(1, 1, 1, 1), np.dtype(float), Detections.dtype
     state, estimates = numba.typeof(example), numba.typeof(estimates_of(example))
     reported = _filled(Tracks.dtype), _filled(dtype_of(Growth)), _filled(dtype_of(TrailSample), 2)
     observed = _given(real, 2), _given(real, 3), _given(detection)

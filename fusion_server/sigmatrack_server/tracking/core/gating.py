@@ -5,23 +5,47 @@ from __future__ import annotations
 import math
 
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
+from sigmatrack_server.tracking.constants import Priors
 from sigmatrack_server.tracking.core import grid, manoeuvre
 from sigmatrack_server.tracking.core.initiation import initiated_by
 from sigmatrack_server.tracking.core.layout import Rows, mat, vec
 from sigmatrack_server.tracking.core.posterior import body_covariance
-from sigmatrack_server.tracking.core.state import NONE, Camera, Candidate, Hypothesis, State, detection_rows
-from sigmatrack_server.tracking.matrix import add, eye, mahalanobis, minus, scaled, student_density, trace
+from sigmatrack_server.tracking.core.state import (
+    NONE,
+    Camera,
+    Candidate,
+    Hypothesis,
+    Kind,
+    State,
+    detection_rows,
+    is_similar,
+)
+from sigmatrack_server.tracking.matrix import (
+    ORIGIN,
+    Vec,
+    add,
+    dot,
+    eye,
+    mahalanobis,
+    minus,
+    moved,
+    outer,
+    scaled,
+    student_density,
+    trace,
+)
 
 
 @kernel
 def _place_for(candidate: Candidate, hypotheses: Rows[Hypothesis], likelihood: float) -> int:
     """Where a candidate keeps a new hypothesis: in a free place, in its weakest one's, or nowhere (NONE)."""
-    if candidate.hypothesis_count < const.MAX_HYPOTHESES:
+    if candidate.hypothesis_count < limits.MAX_HYPOTHESES:
         candidate.hypothesis_count += 1
         return candidate.hypothesis_count - 1
     weakest = 0
-    for place in range(1, const.MAX_HYPOTHESES):
+    for place in range(1, limits.MAX_HYPOTHESES):
         if hypotheses[place].likelihood < hypotheses[weakest].likelihood:
             weakest = place
     return weakest if hypotheses[weakest].likelihood < likelihood else NONE
@@ -29,31 +53,33 @@ def _place_for(candidate: Candidate, hypotheses: Rows[Hypothesis], likelihood: f
 
 @kernel
 def _index_detections(state: State, camera: Camera) -> float:
-    """Put the frame's detections into the scratch grid, and return the largest trace of their covariances.
-
-    Each gets its clutter density, which grows with the odds against its score.
-    """
-    priors, widest_m2 = state.priors[0], 0.0
+    """Put the frame's detections into the scratch grid, and return the largest trace of their covariances."""
+    widest_m2 = 0.0
     for row in detection_rows(camera):
-        detection, score = state.detections[row], state.detections[row].stated.score
+        detection = state.detections[row]
         grid.put_point(state.scratch_grid, row - camera.first_detection, vec(detection.z))
-        scale = state.kinds[detection.stated.kind].scale
-        widest_m2 = max(widest_m2, trace(mat(detection.R)) * scale + trace(mat(detection.unaligned_R)))
-        doubtful = priors.doubtful_clutter * (1 - score) / (score + const.LEAST_SCORE)
-        detection.clutter = (priors.clutter + doubtful) * detection.density_factor
+        widest_m2 = max(widest_m2, trace(mat(detection.scaled_R[0])), trace(mat(detection.scaled_R[1])))
+        detection.clutter = detection.background
     grid.build(state.scratch_grid, camera.detection_count)
     return widest_m2
 
 
 @kernel
+def _cut_offset(priors: Priors, camera: Camera, kind: Kind, p: Vec) -> Vec:
+    """How far behind an object it seems to be if its lower part is hidden: the mean, and the deviation too."""
+    share = camera.calibrated * priors.cut_range * min(kind.height_m / max(camera.centre_m[2], limits.NEAREST_M), 1.0)
+    return moved(ORIGIN, minus(p, vec(camera.centre_m)), share)
+
+
+@kernel
 def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) -> None:
-    """With the innovation y, its covariance S = A + scale R, and Student's density t, the likelihood of a detection is
+    """With the innovation y, its covariance S = A + R, and Student's density t, the likelihood of a detection is
 
-        g = (1 - m) t(y; S) + m t(y; S + manoeuvre) + OFF_CENTRE t(y; S + body),
+        g = (1 - m) t(y; S) + m t(y; S + manoeuvre) + off_centre t(y; S + body) + cut t(y - c; S + c c'),
 
-    where m is the probability of a manoeuvre. Near a confirmed track, a detection may also be a second one of that
-    object, which counts as clutter. For a track that other cameras have placed, S also holds what the calibrations may
-    disagree by.
+    where m is the probability of a manoeuvre, and c lies along the line of sight. Near a confirmed track, a detection
+    may also be a second one of that object, which counts as clutter. For a track that other cameras have placed, S
+    also holds what the cameras may disagree by.
     """
     priors, candidate, hypotheses = state.priors[0], state.candidates[index], state.hypotheses[index]
     track = state.tracks[candidate.track]
@@ -61,29 +87,35 @@ def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) 
     if candidate.placed_by_others:
         A = add(A, mat(track.unaligned_R))
     manoeuvre_odds = manoeuvre.prior_odds(state.scan[0], priors, track)
-    m = manoeuvre_odds / (1 + manoeuvre_odds)
+    m, c = manoeuvre_odds / (1 + manoeuvre_odds), _cut_offset(priors, camera, kind, p)
     by_manoeuvre, by_body = eye(manoeuvre.variances(priors, kind, track, camera.time_s)[0]), body_covariance(kind)
-    slack = add(by_manoeuvre, by_body)
-    radius_m = math.sqrt(const.GATE_NIS * (trace(A) + widest_m2 + trace(slack) / 2))
-    for near in range(grid.search(state.scratch_grid, grid.around(p, radius_m), state.found)):
+    slack = add(add(by_manoeuvre, by_body), scaled(outer(c), 1 / 2))
+    radius_m = math.sqrt(limits.GATE_NIS * (trace(A) + widest_m2 + trace(add(by_manoeuvre, by_body)) / 2))
+    region = grid.union(grid.around(p, radius_m), grid.around(moved(p, c, 3.0), radius_m))
+    for near in range(grid.search(state.scratch_grid, region, state.found)):
         row = camera.first_detection + state.found[near]
         detection = state.detections[row]
-        y, S = minus(vec(detection.z), p), add(A, scaled(mat(detection.R), kind.scale))
-        if candidate.placed_by_others:
-            S = add(S, mat(detection.unaligned_R))
-        if detection.stated.kind != track.kind or mahalanobis(y, add(S, slack)) > const.GATE_NIS:
+        y, S = minus(vec(detection.z), p), add(A, mat(detection.scaled_R[int(candidate.placed_by_others)]))
+        if mahalanobis(y, add(S, slack)) > limits.GATE_NIS:
             continue
-        on_body = student_density(y, add(S, by_body))
-        if track.confirmed:
+        same_kind = detection.stated.kind == track.kind
+        if not (same_kind or is_similar(kind, state.kinds[detection.stated.kind])):
+            continue
+        on_body = student_density(y, add(add(S, by_body), mat(detection.R)))
+        if track.confirmed and same_kind:
             detection.clutter += priors.duplicate * candidate.existence * on_body
+        if_cut = priors.cut * student_density(minus(y, c), add(S, outer(c))) if camera.calibrated else 0.0
         likelihood = (1 - m) * student_density(y, S) + m * student_density(y, add(S, by_manoeuvre))
-        likelihood += const.OFF_CENTRE * on_body
+        likelihood += priors.off_centre * on_body + if_cut
+        cut = if_cut / (likelihood + limits.LEAST_LIKELIHOOD)
+        if not same_kind:
+            likelihood *= const.UNEXPECTED
         if candidate.placed_by_others:  # against clutter and births that are as vague as it then is
             likelihood *= detection.unaligned_sparseness
         place = _place_for(candidate, hypotheses, likelihood)
         if place != NONE:
             hypothesis = hypotheses[place]
-            hypothesis.detection, hypothesis.nis, hypothesis.likelihood = row, mahalanobis(y, S), likelihood
+            hypothesis.detection, hypothesis.likelihood, hypothesis.cut_variance_m2 = row, likelihood, cut * dot(c, c)
 
 
 @kernel

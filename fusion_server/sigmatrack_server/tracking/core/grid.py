@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmatrack_common.observations import Array
-from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.core.layout import Box, Rows, zeros
 from sigmatrack_server.tracking.matrix import Vec
@@ -74,11 +74,11 @@ def _span_the_bulk(cells: Cells, points: Array, count: int) -> None:
     for index in range(count):
         x, y = x + points[index, 0] / count, y + points[index, 1] / count
     for index in range(count):
-        width += const.GRID_SPAN * abs(points[index, 0] - x) / count
-        height += const.GRID_SPAN * abs(points[index, 1] - y) / count
-    side_in_an_area = math.sqrt(const.POINTS_PER_CELL * width * height / count)
-    side_on_a_line = const.POINTS_PER_CELL * max(width, height) / count
-    cells.side = max(side_in_an_area, side_on_a_line, const.EPSILON)
+        width += limits.GRID_SPAN * abs(points[index, 0] - x) / count
+        height += limits.GRID_SPAN * abs(points[index, 1] - y) / count
+    side_in_an_area = math.sqrt(limits.POINTS_PER_CELL * width * height / count)
+    side_on_a_line = limits.POINTS_PER_CELL * max(width, height) / count
+    cells.side = max(side_in_an_area, side_on_a_line, limits.EPSILON)
     cells.least_x, cells.least_y = x - width / 2, y - height / 2
     cells.columns, cells.rows = max(1, int(width / cells.side)), max(1, int(height / cells.side))
 
@@ -94,7 +94,7 @@ def _cell_of(grid: Grid, index: int) -> int:
 def build(grid: Grid, count: int) -> None:
     """Bin `grid.points[:count]` into at most `count` cells, by a counting sort."""
     cells, starts = grid.cells[0], grid.starts
-    if count <= const.FEW_POINTS:
+    if count <= limits.FEW_POINTS:
         cells.columns, cells.rows, cells.least_x, cells.least_y, cells.side = 1, 1, 0.0, 0.0, 1.0
         starts[0], starts[1] = 0, count
         for index in range(count):

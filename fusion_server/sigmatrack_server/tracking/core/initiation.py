@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.core import calibration, scene, trails
+from sigmatrack_server.tracking.core import noise, rest, steady_errors, trails
 from sigmatrack_server.tracking.core.layout import mat, put_mat, put_vec, vec
 from sigmatrack_server.tracking.core.measurements import fill, open_slot
 from sigmatrack_server.tracking.core.state import NONE, Camera, Detection, State, Track, detection_rows, put_gaussian
 from sigmatrack_server.tracking.kalman import Gaussian
-from sigmatrack_server.tracking.matrix import ORIGIN, ZERO, eye, scaled, trace
+from sigmatrack_server.tracking.matrix import ORIGIN, ZERO, add, eye, trace
 
 
 @kernel
@@ -27,7 +28,7 @@ def birth_weight(state: State, camera_id: int, detection: Detection) -> float:
             measurement = state.measurements[detection.initiated][slot]
             if measurement.scan == state.scan[0].number and measurement.camera != camera_id:
                 weight *= measurement.existence_ratio
-    return min(weight, const.MAX_BIRTH_WEIGHT)
+    return min(weight, limits.MAX_BIRTH_WEIGHT)
 
 
 @kernel
@@ -39,23 +40,29 @@ def _initiate(state: State, camera_id: int, row: int) -> None:
     track, kind = state.tracks[index], state.kinds[detection.stated.kind]
     track.id = track.first_id = (camera.serial + row - camera.first_detection) * len(state.cameras) + camera_id
     track.kind, track.initiator, track.measurement_count = detection.stated.kind, row, 0
-    track.confirmed, track.dormant, track.odds, track.strong_share = False, False, 1.0, 0.0
+    track.confirmed, track.dormant, track.odds, track.strong = False, False, 1.0, False
+    track.support_s, track.kind_lead = 0.0, 0.0
     track.initiated_s = track.detected_s = track.steady_s = camera.time_s
-    track.q, track.log_adaptation, track.manoeuvre_odds = kind.acceleration, 0.0, const.FAST_START_ODDS
+    track.q, track.log_adaptation, track.manoeuvre_odds = kind.acceleration, 0.0, const.UNEXPECTED
     track.coast_s = state.setup[0].coast_s
-    track.birth_counted = camera.time_s < scan.first_frame_s + const.PRESENT_AT_START_S
-    z, R = vec(detection.z), mat(detection.R)
-    v, C = scene.birth_velocity(state, track.kind, z)
-    put_gaussian(track, Gaussian(z, v, eye(const.DIFFUSE_PRIOR * trace(R) + kind.speed_factor**2), ZERO, C))
-    put_mat(track.fused_R, R)
+    z, R = vec(detection.z), mat(detection.scaled_R[0])
+    persistent_R = noise.persistent_covariance(state.setup[0], kind, camera, detection, False)
+    A, C = (
+        eye(limits.DIFFUSE_PRIOR * trace(R) + kind.speed_factor**2),
+        eye((state.priors[0].speed_m_s * kind.speed_factor) ** 2),
+    )
+    put_gaussian(track, Gaussian(z, ORIGIN, A, ZERO, C))
+    rest.start_here(track, z, add(R, persistent_R), camera.time_s)
+    put_mat(track.persistent_R, persistent_R)
     put_mat(track.calibration_R, mat(detection.calibration_R))
     put_mat(track.unaligned_R, mat(detection.unaligned_R))
     put_vec(track.innovation, ORIGIN)
     trails.clear(state.trails[index])
     measurement = state.measurements[index][open_slot(state, camera_id, index, NONE, 1.0)]
-    measurement.detectable, measurement.visible, measurement.stated = 0.0, 0.0, detection.stated
-    fill(state, track, measurement, 1.0, 0.0, z, scaled(R, kind.scale))
-    calibration.note_detection(measurement, detection)
+    measurement.visible = measurement.covered = measurement.in_view = measurement.detectable = 0.0
+    measurement.stated = detection.stated
+    fill(state, track, measurement, 1.0, 0.0, z, R)
+    steady_errors.note_detection(measurement, detection, R, persistent_R)
 
 
 @kernel

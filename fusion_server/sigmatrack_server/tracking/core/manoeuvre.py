@@ -7,7 +7,7 @@ detection by a likelihood ratio between two levels of process noise (Bar-Shalom,
 from __future__ import annotations
 
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.constants import UNNOTICED_S, Priors
+from sigmatrack_server.tracking.constants import SCAN_S, Priors
 from sigmatrack_server.tracking.core.state import Kind, Scan, Track
 from sigmatrack_server.tracking.kalman import Gaussian
 from sigmatrack_server.tracking.matrix import add, eye
@@ -23,7 +23,7 @@ def prior_odds(scan: Scan, priors: Priors, track: Track) -> float:
 @kernel
 def span_s(track: Track, time_s: float) -> float:
     """Within how long before `time_s` a manoeuvre would have begun."""
-    return max(time_s - track.steady_s, 0.0) + UNNOTICED_S
+    return max(time_s - track.steady_s, 0.0) + SCAN_S
 
 
 @kernel

@@ -24,22 +24,6 @@ def is_late(scan: Scan, camera: Camera) -> bool:
 
 
 @kernel
-def blocked(state: State, camera_id: int, index: int, slot: int) -> float:
-    """The belief, before this scan, that something unknown blocks the camera's view of a track.
-
-    It falls back to the camera's miss rate m as m + (b - m) / (1 + t / blocked_s), t after it was b.
-    """
-    camera = state.cameras[camera_id]
-    if slot == NONE:
-        return camera.miss_rate
-    measurement = state.measurements[index][slot]
-    if measurement.scan == state.scan[0].number:
-        return measurement.blocked
-    age = abs(camera.time_s - measurement.time_s) / state.priors[0].blocked_s
-    return camera.miss_rate + (measurement.blocked - camera.miss_rate) / (1 + age)
-
-
-@kernel
 def _free_slot(state: State, index: int, probability: float) -> int:
     """An unused slot; or for a detection, that of the camera which has not seen the track for longest; or NONE."""
     scan, track, slot = state.scan[0], state.tracks[index], NONE
@@ -57,16 +41,20 @@ def _free_slot(state: State, index: int, probability: float) -> int:
 @kernel
 def open_slot(state: State, camera_id: int, index: int, slot: int, probability: float) -> int:
     """Make a track's measurement by this camera part of the scan. Returns its slot, or NONE if there is no room."""
-    belief = blocked(state, camera_id, index, slot)
-    if slot == NONE:
+    is_new = slot == NONE
+    if is_new:
         slot = _free_slot(state, index, probability)
         if slot == NONE:
             return slot
-        state.measurements[index][slot].detected_s = -math.inf
-        put_vec(state.measurements[index][slot].residual, ORIGIN)
     measurement = state.measurements[index][slot]
+    if is_new:
+        measurement.detected_s, measurement.missed_before = -math.inf, False
+        put_vec(measurement.looks, ORIGIN)
+        put_vec(measurement.innovation_before, ORIGIN)
+    elif measurement.scan != state.scan[0].number:
+        measurement.missed_before = measurement.probability <= const.LIKELY
     measurement.camera, measurement.scan = camera_id, state.scan[0].number
-    measurement.time_s, measurement.blocked = state.cameras[camera_id].time_s, belief
+    measurement.time_s = state.cameras[camera_id].time_s
     return slot
 
 
@@ -96,7 +84,7 @@ def free_silent_slots(state: State, index: int) -> None:
     for slot in range(track.measurement_count):
         measurement = measurements[slot]
         spoke_s = measurement.time_s if measurement.detectable > const.NEGLIGIBLE else measurement.detected_s
-        if spoke_s > state.scan[0].time_s - const.SLOT_KEPT_S:
+        if spoke_s > state.scan[0].time_s - track.coast_s:
             if kept < slot:
                 measurements[kept] = measurement
             kept += 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.constants import Priors
 from sigmatrack_server.tracking.core import manoeuvre
@@ -30,8 +31,8 @@ def body_covariance(kind: Kind) -> Mat:
 
 @kernel
 def reported_covariance(kind: Kind, track: Track, A: Mat) -> Mat:
-    """white A + persistent fused_R. Errors that persist within a camera are added here, so as not to average away."""
-    return add(scaled(A, kind.white), scaled(mat(track.fused_R), kind.persistent))
+    """white A + persistent_R. Errors that persist within a camera are added here, so as not to average away."""
+    return add(scaled(A, kind.white), mat(track.persistent_R))
 
 
 @kernel
@@ -46,6 +47,7 @@ def _earliest(track: Track, measurements: Rows[Measurement], slots: int) -> int:
 
 @kernel
 def _filter(
+    priors: Priors,
     kind: Kind,
     track: Track,
     measurements: Rows[Measurement],
@@ -71,7 +73,7 @@ def _filter(
         if weigh:
             y, S = minus(z, state.p), add(state.A, R)
             off_centre = student_density(y, add(S, body_covariance(kind)))
-            likelihood *= student_density(y, S) + const.OFF_CENTRE * off_centre
+            likelihood *= student_density(y, S) + priors.off_centre * off_centre
         state = update(state, z, scaled(R, 1 / measurement.outlier_weight) if robust else R)
     return state, time_s, likelihood
 
@@ -88,20 +90,22 @@ def posterior(scan: Scan, priors: Priors, kind: Kind, track: Track, measurements
     for slot in range(track.measurement_count if scan.frame_count else 0):
         measurement = measurements[slot]
         if measurement.scan == scan.number:
-            odds = min(odds * measurement.existence_ratio, const.MAX_ODDS)
+            odds = min(odds * measurement.existence_ratio, limits.MAX_ODDS)
             slots |= (measurement.probability > 0) << slot
             if measurement.probability > const.LIKELY:
                 detected_s = max(detected_s, measurement.time_s)
-                may_manoeuvre |= measurement.nis > const.MANOEUVRE_NIS
+                may_manoeuvre |= measurement.nis > const.ELLIPSE_NIS
     weigh, prior = may_manoeuvre and detected_s > track.detected_s, gaussian(track)
-    steady, time_s, steady_likelihood = _filter(kind, track, measurements, slots, prior, scan.time_s, True, weigh)
+    steady, time_s, steady_likelihood = _filter(
+        priors, kind, track, measurements, slots, prior, scan.time_s, True, weigh
+    )
     if not weigh:
         return Posterior(steady, time_s, odds, detected_s, track.manoeuvre_odds)
 
     prior = manoeuvre.widened(priors, kind, track, prior, scan.time_s)
-    changed, _, likelihood = _filter(kind, track, measurements, slots, prior, scan.time_s, False, weigh)
+    changed, _, likelihood = _filter(priors, kind, track, measurements, slots, prior, scan.time_s, False, weigh)
     manoeuvre_odds = (
-        manoeuvre.prior_odds(scan, priors, track) * likelihood / (steady_likelihood + const.LEAST_LIKELIHOOD)
+        manoeuvre.prior_odds(scan, priors, track) * likelihood / (steady_likelihood + limits.LEAST_LIKELIHOOD)
     )
     if manoeuvre_odds > 1:
         return Posterior(changed, time_s, odds, detected_s, manoeuvre_odds)

@@ -7,9 +7,10 @@ the hypotheses form no loop, and close to it where they do.
 from __future__ import annotations
 
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.constants import MAX_ITERATIONS, SETTLED, UNEXPECTED
+from sigmatrack_server.tracking.constants import NEGLIGIBLE, UNEXPECTED
 from sigmatrack_server.tracking.core.layout import Rows
 from sigmatrack_server.tracking.core.state import Candidate, Detection, Hypothesis
+from sigmatrack_server.tracking.limits import MAX_ITERATIONS
 
 
 @kernel
@@ -44,7 +45,7 @@ def _exchange(candidate: Candidate, hypotheses: Rows[Hypothesis], detections: Ro
         change = hypothesis.weight / without_it - hypothesis.track_message
         detection.messages += change
         hypothesis.track_message += change
-        settled &= abs(change) < SETTLED * (detection.clutter + detection.messages)
+        settled &= abs(change) < NEGLIGIBLE * (detection.clutter + detection.messages)
     return settled
 
 

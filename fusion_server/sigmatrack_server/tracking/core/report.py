@@ -6,8 +6,8 @@ from typing import Any
 
 from sigmatrack_common.observations import Array
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.constants import SUPPORT_S
-from sigmatrack_server.tracking.core import calibration, existence, trails
+from sigmatrack_server.tracking.constants import RECENT_S
+from sigmatrack_server.tracking.core import existence, steady_errors, trails
 from sigmatrack_server.tracking.core.layout import Rows, put_mat, put_vec
 from sigmatrack_server.tracking.core.measurements import is_detection
 from sigmatrack_server.tracking.core.posterior import Posterior, posterior, reported_covariance
@@ -25,7 +25,7 @@ def _write_growth(estimates: Estimates, index: int, now: Gaussian, growth: Growt
     growth.row, growth.q = index, kind.white * track.q
     if not estimates.setup[0].plain:
         growth.q += priors.manoeuvres_per_s * (priors.manoeuvre_m_s * kind.speed_factor) ** 2
-    put_mat(growth.considered_R, calibration.considered(kind, track))
+    put_mat(growth.considered_R, steady_errors.considered(kind, track))
     put_mat(growth.linear, scaled(symmetric(now.B), 2 * kind.white))
     put_mat(growth.quadratic, scaled(now.C, kind.white))
 
@@ -49,7 +49,7 @@ def _write_cameras(estimates: Estimates, index: int, detected_s: float, time_s: 
     for slot in range(track.measurement_count):
         measurement = estimates.measurements[index][slot]
         last_s = measurement.time_s if is_detection(estimates.scan[0], measurement) else measurement.detected_s
-        if last_s > detected_s - SUPPORT_S and last_s > time_s - track.coast_s / 2:
+        if last_s > detected_s - RECENT_S and last_s > time_s - track.coast_s / 2:
             cameras[count] = measurement.camera
             count += 1
 
@@ -75,7 +75,9 @@ def read(
         record.id, record.kind, record.existence = track.id, track.kind, odds / (1 + odds)
         put_vec(record.position_m, now.p)
         put_vec(record.velocity_m_s, now.v)
-        put_mat(record.covariance_m2, add(reported_covariance(kind, track, now.A), calibration.considered(kind, track)))
+        put_mat(
+            record.covariance_m2, add(reported_covariance(kind, track, now.A), steady_errors.considered(kind, track))
+        )
         _write_cameras(estimates, index, after.detected_s, time_s, record.cameras)
         if len(growths):
             _write_growth(estimates, index, now, growths[count])

@@ -11,20 +11,30 @@ import math
 
 from sigmatrack_common.observations import Array
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel, large_kernel
-from sigmatrack_server.tracking.core import calibration, existence, grid, manoeuvre, scene, single, trails
+from sigmatrack_server.tracking.core import detections as preparation
+from sigmatrack_server.tracking.core import (
+    existence,
+    ghosts,
+    grid,
+    manoeuvre,
+    places,
+    rest,
+    single,
+    steady_errors,
+    trails,
+)
 from sigmatrack_server.tracking.core.alignment import compare_with_others
 from sigmatrack_server.tracking.core.association import associate
-from sigmatrack_server.tracking.core.bias import corrected
 from sigmatrack_server.tracking.core.confirmation import confirm_tracks, note_support
 from sigmatrack_server.tracking.core.detectability import learn_detectability
-from sigmatrack_server.tracking.core.layout import mat, put_mat, put_vec, vec
+from sigmatrack_server.tracking.core.layout import put_vec, vec
 from sigmatrack_server.tracking.core.learning import learn_noise
 from sigmatrack_server.tracking.core.measurements import free_silent_slots, is_late
 from sigmatrack_server.tracking.core.posterior import posterior
-from sigmatrack_server.tracking.core.state import NONE, Detection, Kind, State, Track, gaussian, put_gaussian
+from sigmatrack_server.tracking.core.state import NONE, State, Track, gaussian, put_gaussian
 from sigmatrack_server.tracking.kalman import predict
-from sigmatrack_server.tracking.matrix import Mat, add, determinant
 
 NEEDS_ROOM, OPENED = -1, -2  # what `step` returns if it has not taken the frame
 
@@ -34,23 +44,21 @@ def _predict_track(state: State, track: Track, time_s: float) -> None:
     """Carry a track's state and its existence from the last scan to one that opens at `time_s`."""
     scan = state.scan[0]
     track.q = state.kinds[track.kind].acceleration * math.exp(track.log_adaptation)
-    dt = min(time_s - scan.time_s, const.LONGEST_PREDICTION * track.coast_s)
+    dt = min(time_s - scan.time_s, limits.LONGEST_PREDICTION * track.coast_s)
     put_gaussian(track, predict(gaussian(track), dt, track.q))
     track.odds = existence.coasted(track, track.odds, track.detected_s, scan.time_s, time_s)
     if track.confirmed and track.detected_s > scan.time_s - const.LATE_S:
-        survival = scene.survival(state, track, min(time_s - scan.opened_s, const.SILENT_S))
-        track.odds *= survival / (1 + track.odds * (1 - survival))
-    track.log_adaptation /= 1 + (time_s - scan.opened_s) / state.priors[0].track_adaptation_s
-    track.dormant = track.odds < track.deletion_odds / const.HOPELESS
+        existence.may_leave(state, track, min(time_s - scan.opened_s, const.SILENT_S))
+    track.log_adaptation /= 1 + (time_s - scan.opened_s) / state.priors[0].adaptation_s
+    track.dormant = track.odds < track.deletion_odds * const.NEGLIGIBLE
 
 
 @large_kernel
 def _open(state: State, time_s: float) -> None:
     scan = state.scan[0]
     if scan.number == 0:
-        scan.first_frame_s = scan.time_s = scan.opened_s = time_s
+        scan.time_s = scan.opened_s = time_s
     time_s = max(time_s, scan.time_s)
-    scene.pass_time(state, min(time_s - scan.opened_s, const.SILENT_S))
     for index in range(scan.track_count):
         track = state.tracks[index]
         if not track.dormant:
@@ -72,23 +80,27 @@ def _update_track(state: State, index: int) -> None:
     after = posterior(scan, priors, kind, track, state.measurements[index])
     learn_noise(state, index)
     track.manoeuvre_span_s = manoeuvre.span_s(track, scan.time_s) if after.manoeuvre_odds > 1 else 0.0
-    if after.detected_s > track.detected_s or is_new:
+    detected = after.detected_s > track.detected_s or is_new
+    if detected:
         put_vec(track.last_p, after.state.p)
         put_vec(track.last_v, after.state.v)
         trails.extend(state.setup[0], kind, track, state.trails[index], after.time_s, after.state)
         manoeuvre.note_detection(scan, priors, track, after.manoeuvre_odds, after.detected_s)
-    if is_new:
-        put_vec(track.first_p, after.state.p)
-    elif track.confirmed and not track.birth_counted and after.detected_s > track.initiated_s + const.MATURE_S:
-        track.birth_counted = True
-        scene.count_birth(state, track.kind, vec(track.first_p), after.state.v)
     put_gaussian(track, predict(after.state, scan.newest_s - after.time_s, track.q))
-    odds = min(after.odds, math.exp(priors.max_log_odds))
-    track.odds = existence.coasted(track, odds, after.detected_s, scan.time_s, scan.newest_s)
+    track.odds = existence.coasted(track, after.odds, after.detected_s, scan.time_s, scan.newest_s)
     existence.judge(state, index)
     track.detected_s, track.initiator = after.detected_s, NONE
-    learn_detectability(state, index, note_support(state, index))
-    calibration.fuse(track, state.measurements[index], state.cameras, track.detected_s - const.FUSED_S)
+    if detected:
+        note_support(state, index)
+        track.dormant |= is_new and not track.strong
+        fused_R = steady_errors.fuse(track, state.measurements[index], state.cameras, track.detected_s - const.RECENT_S)
+        if state.setup[0].learn:
+            steady_errors.discount_persistent(track, fused_R)
+        ghosts.weigh_support(state, index, rest.note_position(kind, track))
+    elif track.confirmed:
+        existence.note_leaving(state, index)
+    if track.confirmed:
+        learn_detectability(state, index, detected)
     free_silent_slots(state, index)
 
 
@@ -100,7 +112,7 @@ def _associate_again(state: State) -> None:
         for frame in range(frame_count):
             camera_id = state.frame_cameras[frame]
             camera = state.cameras[camera_id]
-            due = camera.time_s >= camera.compared_s + const.COMPARISON_S
+            due = camera.time_s >= camera.compared_s + limits.COMPARISON_S
             if camera.contested + due >= passes_left:
                 candidate_count = associate(state, camera_id)
                 if passes_left == 1 and not is_late(state.scan[0], camera):
@@ -112,6 +124,8 @@ def _close(state: State) -> None:
     scan = state.scan[0]
     if scan.frame_count > 1:
         _associate_again(state)
+    for frame in range(scan.frame_count):
+        places.count_frame(state, state.frame_cameras[frame])
     for index in range(scan.track_count):
         if not state.tracks[index].dormant:
             _update_track(state, index)
@@ -121,45 +135,23 @@ def _close(state: State) -> None:
 
 
 @kernel
-def _density_factor(kind: Kind, R: Mat) -> float:
-    """Larger objects, and vaguer detections, come fewer to the square metre."""
-    return min(1 / kind.speed_factor**2, const.SHARP_M2 / math.sqrt(determinant(R)))
-
-
-@kernel
-def _prepare_detection(state: State, camera_id: int, detection: Detection) -> None:
-    """Fill in what follows from `detection.stated`."""
-    priors, camera, stated = state.priors[0], state.cameras[camera_id], detection.stated
-    kind = state.kinds[stated.kind]
-    z, R = corrected(priors, camera, kind.length_m, vec(stated.mean_m), mat(stated.covariance_m2))
-    put_vec(detection.z, z)
-    put_mat(detection.R, R)
-    calibration.correct(camera, state.error_maps[camera_id], detection)
-    detection.initiated, detection.corroborated = NONE, False
-    detection.density_factor, detection.unaligned_sparseness = _density_factor(kind, R), 1.0
-    if camera.has_error_map:
-        detection.unaligned_sparseness = detection.density_factor / _density_factor(
-            kind, add(R, mat(detection.unaligned_R))
-        )
-    counted = scene.birth_density(state, stated.kind, z, max(camera.interval_s, priors.independent_s))
-    detection.birth = priors.birth * detection.density_factor + counted
-
-
-@kernel
 def _add_frame(state: State, camera_id: int, time_s: float, detections: Array) -> None:
     scan, camera = state.scan[0], state.cameras[camera_id]
     if camera.time_s <= scan.time_s - const.SILENT_S and scan.number > 1:
         scan.expected_frames += 1
     gap_s = time_s - camera.time_s
-    camera.interval_s = min(gap_s, camera.gap_s, const.LONGEST_INTERVAL_S) if gap_s < math.inf else const.LATE_S
-    serial_by_time = int(time_s * const.IDS_PER_SECOND / len(state.cameras))
+    camera.interval_s = min(gap_s, camera.gap_s, limits.LONGEST_INTERVAL_S) if gap_s < math.inf else const.LATE_S
+    serial_by_time = int(time_s * limits.IDS_PER_SECOND / len(state.cameras))
     camera.serial = max(camera.serial + camera.detection_count, serial_by_time)
     camera.time_s, camera.gap_s, camera.scan = time_s, gap_s, scan.number
     camera.first_detection, camera.detection_count = scan.detection_count, len(detections)
+    checksum = 0.0
     for row in range(len(detections)):
+        checksum += detections[row].mean_m[0] + detections[row].mean_m[1]
         detection = state.detections[camera.first_detection + row]
         detection.stated = detections[row]
-        _prepare_detection(state, camera_id, detection)
+        preparation.prepare(state, camera_id, detection)
+    camera.frozen, camera.checksum = checksum == camera.checksum, checksum
     state.frame_cameras[scan.frame_count] = camera_id
     scan.frame_count += 1
     scan.detection_count += len(detections)

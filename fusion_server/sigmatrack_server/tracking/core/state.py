@@ -7,13 +7,16 @@ from typing import Annotated, Any, NamedTuple
 from sigmatrack_common.observations import Array
 from sigmatrack_common.site import MAX_KINDS
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.constants import BIAS_PARAMETERS, COVERAGE_SIDE, ERROR_MODES, Priors
+from sigmatrack_server.tracking.constants import SIMILAR_SIZE, Priors
 from sigmatrack_server.tracking.core.grid import Grid
 from sigmatrack_server.tracking.core.layout import BoxField, MatField, Rows, VecField, mat, put_mat, put_vec, vec
 from sigmatrack_server.tracking.kalman import Gaussian
+from sigmatrack_server.tracking.limits import BIAS_PARAMETERS, ERROR_MODES, IGNORED_SIDE
 from sigmatrack_server.tracking.records import Detections
 
 NONE = -1  # in place of an index
+ALONG, ACROSS = 0, 1  # a camera's line of sight
+OPEN, COVERED = 0, 1  # how it sees an object
 
 
 class Setup:
@@ -24,9 +27,8 @@ class Setup:
     learn: bool  # whether each kind's noise is refined while running
     single: bool  # whether there is exactly one object
     plain: bool  # and whether its filter believes every detection
-    least_length_m: float  # of any kind
-    map_corner_m: VecField  # the least x and y of the scene map
-    map_cell_m: float  # the side of its cells
+    bounds_m: BoxField  # the site's
+    place_m: float  # the side of a cell in a camera's map of places
     trail_spacing_s: float  # the least time between a trail's samples
 
 
@@ -42,8 +44,6 @@ class Scan:
     time_s: float  # of every track's state: that of the open scan's first frame, or of the closed one's last
     opened_s: float  # of its first frame
     newest_s: float  # of its last frame
-    first_frame_s: float  # of the first frame of all
-    mapped_s: float  # the time that the scene map covers
 
 
 class Kind:
@@ -54,40 +54,50 @@ class Kind:
     height_m: float
     speed_factor: float  # its speed over a person's
     acceleration: float  # the density of its acceleration noise, m^2/s^3
-    scale: float  # the factor on its detections' stated covariances
+    samples: float  # that it rests on
+    ended: float  # how many of its tracks have
+    followed_s: float  # in this time, summed over its tracks
+    scale: float  # the factor on its detections' stated covariances, before each camera's own
     white: float  # the factor on the filter's covariance, in the reported one
-    persistent: float  # and that on one scan's fused covariance
+    persistent: float  # the least share of a stated covariance that is added to that
     label_variance_m2: float  # of the labels that its detector learned from, on each axis
-    repeated: float  # the correlation of a camera's residuals from one scan to the next
-    motion_samples: float  # that `acceleration` and `white` rest on
-    scale_samples: float  # that `scale` and `repeated` rest on
 
 
 class Camera:
     """One camera: where it is, its last frame, and what was learned of it."""
 
-    calibrated: bool  # without that, the next four fields mean nothing
+    calibrated: bool  # without that, the next five fields mean nothing
     fisheye: bool
     centre_m: Annotated[Array, (float, 3)]
     camera_from_world: Annotated[Array, (float, (3, 3))]  # a rotation
     picture: BoxField  # its edges, as rays
+    ignored: Annotated[Array, ("u1", (IGNORED_SIDE, IGNORED_SIDE))]  # 1 in the cells of that where it reports nothing
     # Its last frame
     time_s: float
     scan: int  # the number of that frame's scan
     first_detection: int  # its first row in `detections`
     detection_count: int
     serial: int  # of its first detection, from which a new track's id comes
+    checksum: float  # of its detections
+    frozen: bool  # whether those are exactly the ones of the frame before
     contested: bool  # whether its association was in doubt
     gap_s: float  # from the frame before
     interval_s: float  # the lesser of the last two gaps, which an outage doesn't change
-    # Detectability
-    miss_rate: float  # the share of the objects in its plain view that it does not report
-    occlusion: float  # and the share of the rest that it loses when a nearer object covers them
-    miss_samples: float  # that those two rest on
-    good_score: float  # near the top of its recent detections of confirmed tracks
+    # Detectability and clutter
+    looks: VecField  # how often it should have detected an object, in the OPEN and COVERED
+    detections: VecField  # and how often it did
+    frames: float  # in which clutter was counted
+    clutter: float  # the false detections in those
+    mean_score: float  # of its detections of confirmed tracks
+    scores: float  # that it rests on
     has_seen_kind: Annotated[Array, ("u1", MAX_KINDS)]  # 1 if so, in a confirmed track; it may be blind to the others
-    reach_m: BoxField  # around where it has seen tracks
-    coverage: Annotated[Array, (int, COVERAGE_SIDE)]  # a bit for each cell in which it has
+    reach_m: BoxField  # around where it should see things, and where it has
+    ghost_s: float  # when it last reported a ghost
+    ghost_m: VecField  # and where
+    # Its detections' errors: for a track that it has placed alone and for one that others have, ALONG and ACROSS
+    scale: MatField  # the factor on the stated variance
+    repeated: MatField  # the correlation of an innovation with the one before
+    error_samples: VecField  # that those rest on
     # Bias
     bias: Annotated[Array, (float, BIAS_PARAMETERS)]  # in prior deviations
     bias_information: Annotated[Array, (float, BIAS_PARAMETERS)]  # the mean that one detection gives of each
@@ -101,23 +111,29 @@ class Camera:
     gain: Annotated[Array, (float, (ERROR_MODES, 2))]  # scratch space for its update
     # Alignment with the other cameras
     compared_s: float  # the time of its last frame that was compared with theirs
+    discord: float  # the recent share of its detections that disagree with theirs
     offset_m: VecField  # the recent mean of its detections minus theirs
-    squared_offset_m2: float  # the recent mean of those differences' squares
-    witnesses: float  # the recent mean of the number of other cameras
-    mean_weight: float  # the recent mean of 1, which undoes those means' start from 0
-    spread_m2: MatField  # the covariance that one such difference should have
-    spread_samples: float  # that it rests on
-    neighbour: int  # a camera that sees the same objects
-    suspect: bool  # whether it is trusted less for its offset
-    suspect_s: float  # for how long, counting only while it could be compared
+    squares_m2: MatField  # and that of those differences' outer products
+    neighbour: int  # a camera that it was last compared with
+    suspect: bool  # whether it is trusted less for its discord
+    outvoted: bool  # whether it has disagreed with two others at once, so that the fault is its own
+    suspect_s: float  # for how long, counting only while it could be compared and had a steady offset
     knocked: bool  # whether that has lasted
-    partner: int  # the camera that is suspected with it, if nobody can say which of the two moved, or NONE
+
+
+class Place:
+    """What one camera has done in one cell of the floor."""
+
+    looks: Annotated[float, "f4"]  # how often it should have detected an object in the open here
+    detections: Annotated[float, "f4"]  # and how often it did
+    clutter: Annotated[float, "f4"]  # its false detections
 
 
 class Track:
     id: int
     first_id: int  # the id that it was initiated with, before it took over a dormant track's
     kind: int
+    kind_lead: float  # by how many detections that kind is ahead of the others that it was taken for
     # Existence
     confirmed: bool  # whether it has been reported, so that its id is settled
     dormant: bool  # it takes no detections, and is deleted unless a new track recovers it
@@ -127,8 +143,8 @@ class Track:
     initiated_s: float
     detected_s: float  # when a camera last detected it
     coast_s: float  # how long it may go unseen: longer than usual if its cameras are slow
-    strong_share: float  # of its recent scans: those with two cameras, or with a score that is not low
-    birth_counted: bool  # whether its birth is on the scene map, or was none
+    strong: bool  # whether its last scan had two cameras, or a score that is not low
+    support_s: float  # how long several cameras have detected it, less how long it was disputed
     measurement_count: int  # slots in use in its row of `measurements`
     # The filter's state, as in `kalman.Gaussian`
     p: VecField
@@ -139,15 +155,17 @@ class Track:
     q: float  # its acceleration noise, m^2/s^3
     log_adaptation: float  # of the factor by which that exceeds its kind's
     innovation: VecField  # of its last scan, in deviations
-    fused_R: MatField  # the stated covariance of its last scan's detections, combined, m^2
-    calibration_R: MatField  # the covariance of the error that its cameras' calibrations give it, m^2
+    persistent_R: MatField  # the covariance of the error that persists in its detections, m^2
+    calibration_R: MatField  # and of that which its cameras' calibrations give it, m^2
     unaligned_R: MatField  # and of the part of that on which they may still disagree, m^2
     # The manoeuvre hypothesis
     manoeuvre_odds: float  # that it has just changed its velocity
     steady_s: float  # its last detection before those odds rose
     manoeuvre_span_s: float  # if the last scan took it to have manoeuvred, within how long; else 0
-    # For the scene map, and for recovery
-    first_p: VecField  # m, after its first scan
+    # Where it has been
+    rest_since_s: float  # since when it has stayed in one place
+    rest_p: VecField  # m, that place
+    rest_R: MatField  # m^2, the covariance of that
     last_p: VecField  # m, when it was last detected
     last_v: VecField  # m/s, likewise
 
@@ -165,8 +183,10 @@ class Measurement:
     # Whether the camera could see the track
     visible: float  # as far as its picture and its coverage go
     covered: float  # the share of the object that nearer ones cover
-    blocked: float  # that something unknown is in the way
-    detectable: float  # the probability of detection, P_D, which follows from those three
+    in_view: float  # the usual probability of a detection, there and so covered
+    missed_before: bool  # whether the camera missed the track in its frame before
+    detectable: float  # the probability of detection, P_D, which follows from those two
+    looks: VecField  # in the OPEN and COVERED, since any camera last detected the track
     # What it saw
     probability: float  # that the track made a detection in the frame
     existence_ratio: float  # the likelihood ratio for the track's existence
@@ -177,9 +197,13 @@ class Measurement:
     outlier_weight: float  # the factor on its information, below 1 for an outlier
     information: MatField  # probability * outlier_weight * R^-1, 1/m^2
     information_vector: VecField  # information (z - predicted position), 1/m
-    residual: VecField  # of its last detection from all cameras' fused one, in deviations
     # Of its last detection
-    calibration_R: MatField  # these two are as in `Detection`
+    placed_by_others: bool  # as in `Candidate`
+    innovation: VecField  # in deviations, ALONG and ACROSS
+    innovation_before: VecField  # that of the last one that was learned from
+    own_share: VecField  # of those innovations' variances, that is the detection's
+    persistent_R: MatField  # these three are its parts of those of `Track`
+    calibration_R: MatField
     unaligned_R: MatField
     camera_weight: MatField  # among the track's cameras, 1/m^2
 
@@ -190,13 +214,17 @@ class Detection:
     stated: Annotated[Any, Detections.dtype]  # as it came, with every column of `Detections`
     z: VecField  # m, without the camera's bias
     R: MatField  # m^2, widened if the camera is suspect
+    sight: VecField  # the unit vector from its camera to it
+    scaled_R: Annotated[
+        Array, (float, (2, 2, 2))
+    ]  # m^2, for a track that its camera has placed alone, and for any other
     modes: Annotated[Array, (float, (ERROR_MODES, 2))]  # of its camera's error map here, m
     calibration_R: MatField  # the covariance of the error that its camera's calibration gives it, m^2
     unaligned_R: MatField  # and of the part of that which the other cameras have yet to show, m^2
-    density_factor: float  # on the priors' densities, for its kind and its size
-    unaligned_sparseness: float  # how much lower that factor would be, with `unaligned_R` added to R
+    unaligned_sparseness: float  # how much lower the priors' densities would be, with `unaligned_R` added to R
     birth: float  # the density of its being a new object, 1/m^2
-    clutter: float  # and of its being none, 1/m^2
+    background: float  # and of its being none, 1/m^2
+    clutter: float  # that, and of its being a second detection of a track, 1/m^2
     messages: float  # the sum of the tracks' messages to it and of its weight as a new object, 1/m^2
     corroborated: bool  # whether it went to a track that another camera saw too
     initiated: int  # the track that it initiated, or NONE
@@ -215,8 +243,9 @@ class Candidate:
     A: MatField  # m^2
     outline: BoxField  # in the picture, as rays
     depth_m: float
-    visible: float  # these three are as in `Measurement`
+    visible: float  # these four are as in `Measurement`
     covered: float
+    in_view: float
     detectable: float
 
 
@@ -224,22 +253,12 @@ class Hypothesis:
     """That a candidate made one detection."""
 
     detection: int  # its row in `detections`
-    nis: float  # the normalised innovation squared
     likelihood: float  # of the detection, if so, 1/m^2
+    cut_variance_m2: float  # along the line of sight, for the chance that it lies well behind the object
     weight: float  # of this against the track's making none, 1/m^2
     track_message: float  # belief propagation's message to the detection, 1/m^2
     detection_message: float  # and from it, m^2
     probability: float  # the association probability, if the track exists
-
-
-class SceneCell:
-    """What one kind has done in one cell of the floor."""
-
-    births: float
-    deaths: float
-    stayed_s: float  # the time that tracks have spent here
-    velocities: VecField  # the sum over the births, m/s
-    squares: MatField  # and that of their outer products, m^2/s^2
 
 
 class TrailSample:
@@ -265,7 +284,7 @@ class State(NamedTuple):
     kinds: Rows[Kind]
     cameras: Rows[Camera]  # by id
     error_maps: Array  # by camera, as in `ErrorMap.modes_m`
-    scene: Rows[Rows[Rows[SceneCell]]]  # by kind, row and column
+    places: Rows[Rows[Rows[Place]]]  # by camera, row and column
     frame_cameras: Array  # the scan's cameras, in the order of their frames
     detections: Rows[Detection]
     tracks: Rows[Track]
@@ -307,6 +326,13 @@ def put_gaussian(track: Track, value: Gaussian) -> None:
     put_mat(track.A, value.A)
     put_mat(track.B, value.B)
     put_mat(track.C, value.C)
+
+
+@kernel
+def is_similar(a: Kind, b: Kind) -> bool:
+    """Whether a detector may confuse the two kinds."""
+    ratios = a.length_m / b.length_m, a.width_m / b.width_m, a.height_m / b.height_m
+    return max(ratios) <= SIMILAR_SIZE and min(ratios) >= 1 / SIMILAR_SIZE
 
 
 @kernel

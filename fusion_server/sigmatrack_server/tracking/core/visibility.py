@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.constants import EPSILON, NEAREST_M, OCCLUDER_EXISTENCE
+from sigmatrack_server.tracking.constants import LIKELY
 from sigmatrack_server.tracking.core import grid
 from sigmatrack_server.tracking.core.layout import Box, box, mat, put_box, vec
 from sigmatrack_server.tracking.core.state import Camera, Candidate, Kind, State
+from sigmatrack_server.tracking.limits import EPSILON, NEAREST_M
 from sigmatrack_server.tracking.matrix import Vec, trace
 
 
@@ -36,6 +38,21 @@ def _share_within(inner: Box, outer: Box) -> float:
 
 
 @kernel
+def _is_ignored(camera: Camera, outline: Box) -> bool:
+    (left, top, right, bottom), cells = box(camera.picture), limits.IGNORED_SIDE
+    column = grid.bin_of((outline[0] + outline[2]) / 2, left, (right - left) / cells, cells)
+    row = grid.bin_of((outline[1] + outline[3]) / 2, top, (bottom - top) / cells, cells)
+    return camera.ignored[row, column] == 1
+
+
+@kernel
+def in_picture(camera: Camera, kind: Kind, p: Vec) -> bool:
+    """Whether the middle of an object at p is."""
+    ray, depth_m = _ray(camera, p, kind.height_m / 2)
+    return depth_m > NEAREST_M and grid.contains(box(camera.picture), ray)
+
+
+@kernel
 def project(camera: Camera, kind: Kind, candidate: Candidate) -> None:
     """Set the candidate's outline and depth. It is visible as the square of the outline's share inside the picture."""
     foot, foot_depth_m = _ray(camera, vec(candidate.p), 0.0)
@@ -47,7 +64,8 @@ def project(camera: Camera, kind: Kind, candidate: Candidate) -> None:
     put_box(candidate.outline, outline)
     blur = math.sqrt(trace(mat(candidate.A)) / 2) / candidate.depth_m  # it may be outside although its mean is not
     share = _share_within(grid.widened(outline, blur, 0.0), box(camera.picture))
-    candidate.visible = share * share if min(foot_depth_m, top_depth_m) > NEAREST_M else 0.0
+    is_seen = min(foot_depth_m, top_depth_m) > NEAREST_M and not _is_ignored(camera, outline)
+    candidate.visible = share * share if is_seen else 0.0
 
 
 @kernel
@@ -60,7 +78,7 @@ def occlude(state: State, candidate_count: int) -> None:
     grid.build(centres, candidate_count)
     for index in range(candidate_count):
         near = candidates[index]
-        if near.existence < OCCLUDER_EXISTENCE or near.visible == 0:
+        if near.existence < LIKELY or near.visible == 0:
             continue
         left, top, right, bottom = outline = box(near.outline)
         behind_m = near.depth_m + state.kinds[state.tracks[near.track].kind].length_m / 2
