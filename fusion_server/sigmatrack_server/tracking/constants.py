@@ -24,7 +24,7 @@ class Priors(NamedTuple):
     # Existence
     birth: float = 5e-4  # new objects per m^2 and second
     independent_s: float = 0.09  # a camera's frames this far apart are independent evidence
-    lifetime_s: float = 30.0  # for which an object is expected to stay, until some have left
+    lifetime_s: float = 100.0  # for which an object is expected to stay, until some have left
     strong_score: float = 0.7  # of its camera's mean score, that a detection needs to confirm a track by itself
     # Motion
     speed_m_s: float = 0.7  # deviation of a new object's velocity

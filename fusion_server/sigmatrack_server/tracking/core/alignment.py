@@ -11,7 +11,7 @@ from sigmatrack_server.tracking.compiler import kernel, large_kernel
 from sigmatrack_server.tracking.core import calibration, grid
 from sigmatrack_server.tracking.core.bias import learn_bias
 from sigmatrack_server.tracking.core.layout import mat, put_mat, put_vec, vec
-from sigmatrack_server.tracking.core.measurements import is_detection
+from sigmatrack_server.tracking.core.measurements import is_detection, is_late
 from sigmatrack_server.tracking.core.posterior import body_covariance
 from sigmatrack_server.tracking.core.state import (
     NONE,
@@ -59,16 +59,17 @@ class Sums(NamedTuple):
 
 @kernel
 def _is_witness(state: State, camera_id: int, measurement: Measurement) -> bool:
-    """Whether it is another camera's detection, and that camera is not known to be at fault."""
+    """Whether it is another camera's timely detection, and that camera is not known to be at fault."""
     other = state.cameras[measurement.camera]
-    at_fault = other.frozen or (other.suspect and other.outvoted)
-    return is_detection(state.scan[0], measurement) and measurement.camera != camera_id and not at_fault
+    at_fault = other.frozen_s > other.time_s - const.RECENT_S or (other.suspect and other.outvoted)
+    usable = not (at_fault or is_late(state.scan[0], other))
+    return usable and measurement.camera != camera_id and is_detection(state.scan[0], measurement)
 
 
 @kernel
 def _carried(state: State, camera_id: int, track: Track, measurement: Measurement) -> tuple[Vec, Mat]:
     """A witness's detection at the time of the camera's frame. Its covariance is as stated, and what is unaligned."""
-    dt = state.cameras[camera_id].time_s - measurement.time_s
+    dt = state.cameras[camera_id].time_s - max(measurement.time_s, state.scan[0].time_s)
     R = scaled(mat(measurement.stated.covariance_m2), state.kinds[track.kind].scale)
     return moved(vec(measurement.z), vec(track.v), dt), add(
         add(R, mat(measurement.unaligned_R)), scaled(mat(track.C), dt * dt)

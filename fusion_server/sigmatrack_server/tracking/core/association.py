@@ -92,7 +92,9 @@ def _write_position(state: State, index: int, measurement: Measurement, probabil
         own_R = noise.scaled_covariance(state.priors[0], kind, camera, detection, placed_by_others)
         persistent_R = noise.persistent_covariance(state.setup[0], kind, camera, detection, placed_by_others)
         steady_errors.note_detection(measurement, detection, own_R, persistent_R)
-        noise.note_innovation(measurement, vec(detection.sight), y, add(A, R), own_R)
+        noise.note_innovation(
+            measurement, vec(detection.sight), y, add(A, mat(detection.scaled_R[int(placed_by_others)])), own_R
+        )
 
 
 @kernel

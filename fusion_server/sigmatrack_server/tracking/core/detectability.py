@@ -31,14 +31,25 @@ def _usual_rate(camera: Camera, view: int, prior: float) -> float:
 
 
 @kernel
+def _has_seen(state: State, candidate: Candidate) -> bool:
+    """Whether the camera has detected this very track."""
+    return candidate.slot != NONE and state.measurements[candidate.track][candidate.slot].detected_s > -math.inf
+
+
+@kernel
 def _set_visible(state: State, camera: Camera, candidate: Candidate) -> None:
-    """As far as it is in the picture. A camera's silence says nothing beyond its reach, or of a kind new to it."""
+    """As far as it is in the picture. A camera's silence says nothing beyond its reach.
+
+    Nor does it of a kind that the camera has never reported. Where there is no other kind, it may just be out of order.
+    """
     kind_number, p = state.tracks[candidate.track].kind, vec(candidate.p)
     candidate.visible, candidate.covered = 1.0, 0.0
     if camera.calibrated:
         project(camera, state.kinds[kind_number], candidate)
-    if candidate.slot == NONE and not (camera.has_seen_kind[kind_number] and grid.contains(box(camera.reach_m), p)):
+    if not (_has_seen(state, candidate) or grid.contains(box(camera.reach_m), p)):
         candidate.visible = 0.0
+    elif not (_has_seen(state, candidate) or camera.has_seen_kind[kind_number]):
+        candidate.visible *= const.LIKELY if len(state.kinds) == 1 else 0.0
 
 
 @kernel
@@ -69,10 +80,7 @@ def set_detectability(state: State, camera_id: int, candidate_count: int) -> Non
     when_covered = min(_usual_rate(camera, COVERED, priors.covered_detection) / open_rate, 1.0)
     for index in range(candidate_count):
         candidate = state.candidates[index]
-        has_seen_it = (
-            candidate.slot != NONE and state.measurements[candidate.track][candidate.slot].detected_s > -math.inf
-        )
-        usual = open_rate if camera.calibrated or has_seen_it else const.NEGLIGIBLE
+        usual = open_rate if camera.calibrated or _has_seen(state, candidate) else const.NEGLIGIBLE
         rate = places.detection_rate(places.place_at(state, camera_id, vec(candidate.p)), usual)
         candidate.in_view = (
             candidate.visible * min(rate, 1 - const.NEGLIGIBLE) * (1 - candidate.covered * (1 - when_covered))
@@ -117,6 +125,5 @@ def learn_detectability(state: State, index: int, detected: bool) -> None:
             _count_looks(state, measurement, vec(track.p), weight)
         if is_detection(scan, measurement):
             places.extend_reach(state.setup[0], camera, vec(measurement.z))
-            camera.has_seen_kind[measurement.stated.kind] = 1
             camera.scores = min(camera.scores + 1, const.MEMORY)
             camera.mean_score += (measurement.stated.score - camera.mean_score) / camera.scores

@@ -8,8 +8,8 @@ from sigmatrack_common.observations import SCORE_STEPS
 from sigmatrack_server.tracking import constants as const
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.constants import Priors
-from sigmatrack_server.tracking.core import bias, calibration, noise, places
-from sigmatrack_server.tracking.core.layout import mat, put_mat, put_vec, vec
+from sigmatrack_server.tracking.core import bias, calibration, grid, noise, places
+from sigmatrack_server.tracking.core.layout import box, mat, put_mat, put_vec, vec
 from sigmatrack_server.tracking.core.state import (
     NONE,
     Camera,
@@ -59,6 +59,7 @@ def prepare(state: State, camera_id: int, detection: Detection) -> None:
     put_mat(detection.scaled_R[0], noise.scaled_covariance(priors, kind, camera, detection, False))
     put_mat(detection.scaled_R[1], add(noise.scaled_covariance(priors, kind, camera, detection, True), unaligned_R))
     detection.initiated, detection.corroborated = NONE, False
+    camera.has_seen_kind[detection.stated.kind] |= grid.contains(box(camera.reach_m), vec(detection.z))
 
     factor = _density_factor(priors, kind, camera, R)
     detection.unaligned_sparseness = factor / _density_factor(priors, kind, camera, add(R, unaligned_R))

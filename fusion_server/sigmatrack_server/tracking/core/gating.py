@@ -115,7 +115,11 @@ def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) 
         place = _place_for(candidate, hypotheses, likelihood)
         if place != NONE:
             hypothesis = hypotheses[place]
-            hypothesis.detection, hypothesis.likelihood, hypothesis.cut_variance_m2 = row, likelihood, cut * dot(c, c)
+            hypothesis.detection, hypothesis.likelihood, hypothesis.cut_variance_m2 = (
+                row,
+                likelihood,
+                cut**2 * dot(c, c),
+            )
 
 
 @kernel

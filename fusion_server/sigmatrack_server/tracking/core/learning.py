@@ -94,7 +94,8 @@ def learn_noise(state: State, index: int) -> None:
     put_vec(track.innovation, u)
     size = min(dot(u, u) / 2 * state.priors[0].inflation, const.OUTLIER_NIS)
     log_adaptation = track.log_adaptation + state.priors[0].adaptation * dot(u, u_before) / 2
-    track.log_adaptation = clip(log_adaptation, 0.0, math.log(state.priors[0].most_adaptation))
+    most = state.priors[0].most_adaptation if state.setup[0].learn else const.LEARNED_RANGE  # as its kind's can't help
+    track.log_adaptation = clip(log_adaptation, 0.0, math.log(most))
     if not (state.setup[0].learn and track.confirmed and detected.sure):
         return
     if not is_resting(track):

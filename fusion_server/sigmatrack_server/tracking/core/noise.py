@@ -50,8 +50,9 @@ def _persistent_share(setup: Setup, kind: Kind, camera: Camera, case: int, axis:
     if not setup.learn:
         return kind.persistent
     scale = kind.scale * camera.scale[case, axis]
-    unseen, repeating = max(1 - scale, 0.0), scale * clip(camera.repeated[case, axis], 0.0, 1.0)
-    return max(unseen + repeating, kind.persistent)
+    repeated = clip(camera.repeated[case, axis], 0.0, 1.0)
+    whole = scale if case else scale / (1 - min(repeated, 2 / 3))  # a filter follows part of what repeats
+    return max(max(whole, 1.0) - scale * (1 - repeated), kind.persistent)
 
 
 @kernel

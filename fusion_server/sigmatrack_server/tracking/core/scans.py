@@ -151,7 +151,9 @@ def _add_frame(state: State, camera_id: int, time_s: float, detections: Array) -
         detection = state.detections[camera.first_detection + row]
         detection.stated = detections[row]
         preparation.prepare(state, camera_id, detection)
-    camera.frozen, camera.checksum = checksum == camera.checksum, checksum
+    if len(detections) and checksum == camera.checksum:
+        camera.frozen_s = time_s
+    camera.checksum = checksum
     state.frame_cameras[scan.frame_count] = camera_id
     scan.frame_count += 1
     scan.detection_count += len(detections)

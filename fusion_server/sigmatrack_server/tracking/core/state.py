@@ -79,7 +79,7 @@ class Camera:
     detection_count: int
     serial: int  # of its first detection, from which a new track's id comes
     checksum: float  # of its detections
-    frozen: bool  # whether those are exactly the ones of the frame before
+    frozen_s: float  # when those were last exactly the ones of the frame before
     contested: bool  # whether its association was in doubt
     gap_s: float  # from the frame before
     interval_s: float  # the lesser of the last two gaps, which an outage doesn't change
@@ -90,7 +90,7 @@ class Camera:
     clutter: float  # the false detections in those
     mean_score: float  # of its detections of confirmed tracks
     scores: float  # that it rests on
-    has_seen_kind: Annotated[Array, ("u1", MAX_KINDS)]  # 1 if so, in a confirmed track; it may be blind to the others
+    has_seen_kind: Annotated[Array, ("u1", MAX_KINDS)]  # 1 if so, within its reach; it may be blind to the others
     reach_m: BoxField  # around where it should see things, and where it has
     ghost_s: float  # when it last reported a ghost
     ghost_m: VecField  # and where

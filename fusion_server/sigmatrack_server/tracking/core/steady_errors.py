@@ -21,6 +21,7 @@ from sigmatrack_server.tracking.matrix import (
     add,
     eye,
     inverse,
+    product,
     sandwich,
     scaled,
     trace,
@@ -44,10 +45,13 @@ def considered(kind: Kind, track: Track) -> Mat:
 
 @kernel
 def discount_persistent(track: Track, fused_R: Mat) -> None:
-    """The filter took the persistent error for a fresh one, so its own covariance holds a share of that already."""
+    """The filter took the persistent error for a fresh one, so its own covariance holds a share of that already.
+
+    About two thirds of that covariance come from the detections, and the rest from the motion.
+    """
     persistent_R = mat(track.persistent_R)
     held = trace(mat(track.A)) / max(trace(fused_R), trace(persistent_R))
-    put_mat(track.persistent_R, scaled(persistent_R, max(1 - held, 0.0)))
+    put_mat(track.persistent_R, scaled(persistent_R, max(1 - 2 / 3 * held, 0.0)))
 
 
 @kernel
@@ -55,19 +59,24 @@ def fuse(track: Track, measurements: Rows[Measurement], cameras: Rows[Camera], s
     """Set each of the track's errors from those of the cameras that have detected it since then: sum K E K'.
 
     The weight of a camera is K = (sum W)^-1 W, where W is the inverse of its whole covariance. An error that all
-    cameras share is not lessened by their number, so it is their weighted mean. Returns (sum W)^-1.
+    cameras share is not lessened by their number, so it is their weighted mean. Returns the covariance of
+    their detections, fused.
     """
     total, persistent, calibration, unaligned, shared_m2 = ZERO, ZERO, ZERO, ZERO, 0.0
     for slot in range(track.measurement_count):
+        if measurements[slot].detected_s >= since_s:
+            total = add(total, mat(measurements[slot].camera_weight))
+    F = inverse(total)
+    for slot in range(track.measurement_count):
         measurement = measurements[slot]
         if measurement.detected_s >= since_s:
-            W = mat(measurement.camera_weight)
-            total, persistent = add(total, W), add(persistent, sandwich(W, mat(measurement.persistent_R)))
-            calibration = add(calibration, sandwich(W, mat(measurement.calibration_R)))
-            unaligned = add(unaligned, sandwich(W, mat(measurement.unaligned_R)))
-            shared_m2 += trace(W) * cameras[measurement.camera].shared_variance_m2
-    F = inverse(total)
-    put_mat(track.persistent_R, sandwich(F, persistent))
-    put_mat(track.calibration_R, add(sandwich(F, calibration), eye(shared_m2 / trace(total))))
-    put_mat(track.unaligned_R, sandwich(F, unaligned))
-    return F
+            K, camera = product(F, mat(measurement.camera_weight)), cameras[measurement.camera]
+            persistent = add(persistent, sandwich(K, mat(measurement.persistent_R)))
+            shared_m2 += trace(K) / 2 * camera.shared_variance_m2
+            if camera.has_error_map:
+                calibration = add(calibration, sandwich(K, mat(measurement.calibration_R)))
+                unaligned = add(unaligned, sandwich(K, mat(measurement.unaligned_R)))
+    put_mat(track.persistent_R, persistent)
+    put_mat(track.calibration_R, add(calibration, eye(shared_m2)))
+    put_mat(track.unaligned_R, unaligned)
+    return add(F, scaled(calibration, -1.0))
