@@ -27,7 +27,7 @@ from sigmatrack_edge.detection.box_geometry import BoxNoise
 from sigmatrack_server.tracking import Priors
 
 DEFAULTS = Priors()._asdict() | BoxNoise()._asdict()
-BELOW_ONE = {"detection", "covered_detection", "missed_again", "strong_score", "cut_when_covered"}
+BELOW_ONE = {"covered_detection", "missed_again", "strong_score", "cut_when_covered"}
 STIFFNESS = {"inflation": 4, "speed_m_s": 2, "independent_s": 2} | dict.fromkeys(BoxNoise._fields[:6], 2)
 SPREAD = 0.4  # of the logarithm of a value, among the tries and in the first step
 SAME_BOXES = 4  # tries share one box model, as placing the boxes takes long

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.datasets import Dataset
 from benchmarks.simulation import SimulatedFrame
 from sigmatrack import Tracker, TrackerSettings
 from sigmatrack.evaluation import scoring
@@ -51,3 +52,12 @@ def run_engine(hall, frames=None, start=2.0, settings=None):
     engine, times = Engine(hall.site, settings or TrackerSettings()), np.arange(start, hall.seconds, 0.2)
     reports = scoring.reports_at(engine, hall.admitted(frames), times)
     return scoring.score(hall.site, hall.poses(times), reports), engine
+
+
+def run_scene(scene, folder, boxes=None):
+    """The figures of a scene of boxes, with the `false` tracks an instant, and the engine that made them."""
+    data = Dataset(scene.write(folder, boxes).parent, folder.name, (scene.fps, 0))
+    engine = Engine(data.site, TrackerSettings())
+    reports = scoring.reports_at(engine, data.frames(), data.times_s)
+    figures = scoring.score(data.site, data.poses, reports)
+    return figures | {"false": np.mean([len(tracks) for tracks in reports]) - figures["recall"] * scene.people}, engine

@@ -258,3 +258,14 @@ def test_a_warning_whose_figure_changes_is_logged_once(caplog):
     assert len(texts) > 1
     assert len(caplog.messages) == 1
     assert "has moved" in caplog.messages[0]
+
+
+def test_a_node_is_warned_of_its_ghost_for_as_long_as_it_reports_it():
+    frames = watch(lambda time, camera: [[2, 2], [5, 5]][: 1 + (camera == 0 and time < 5)], 4, seconds=16, fps=5)
+    sent = messages([frame._replace(camera=f"c000{frame.camera[1]}") for frame in frames])
+    server = Server(Hall(seconds=1).site).deliver(sent[:100])
+    assert len(server.live()) == 1
+    assert [text[:34] for n in range(4) for text in server.node(n)["warnings"]] == [
+        "it reports something at (5.0, 5.0)"
+    ]
+    assert server.deliver(sent[100:]).node(0)["warnings"] == []

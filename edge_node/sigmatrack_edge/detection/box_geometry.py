@@ -36,15 +36,15 @@ class BoxNoise(NamedTuple):
 
     edge: float = 0.028  # deviation of an edge, as a share of the box's extent across it
     outline: float = 0.16  # deviation of how far a body reaches sideways, as a share of its width
-    height: float = 0.09  # and of its height, as a share
+    height: float = 0.1  # and of its height, as a share
     centre: float = 0.13  # deviation of where its middle is taken to be, in widths
     covered_centre: float = 1.7  # the factor on that where a nearer box covers the feet
     hidden: float = 0.4  # the share of a body that lies beyond an edge that cuts it off: its mean and its deviation
-    narrowed: float = 0.25  # of that share is also lost on each side when the lower part is hidden
+    narrowed: float = 0.25  # of that share is also lost on each side when a nearer body hides the lower part
     cut_in_the_open: float = 0.02  # that a box ends above the feet although nothing is seen to cover them
     cut_when_covered: float = 0.15  # and where a nearer box does; each camera learns its own of both
-    unusual: float = 0.01  # that an upright body is bent or lies
-    implausible: float = 0.01  # the fit at which a box's score is halved
+    unusual: float = 0.04  # that an upright body is bent or lies
+    implausible: float = 0.002  # the fit at which a box's score is halved
 
 
 class Located(NamedTuple):
@@ -114,6 +114,9 @@ class BoxGeometry:
         self._width_m, self._points_m = min(size.length, size.width), bodies_of(size).astype(np.float32)
         if size.upright:  # once more, for standing plumb
             self._points_m = np.concatenate([self._points_m, self._points_m[:1]])
+        self._looseness = np.ones(len(self._points_m))
+        if size.upright:  # a body that is bent or lies can have many more outlines
+            self._looseness[STANDING + 1 : PLUMB] = 2
         self.habits = BoxHabits(camera.size_px, noise.cut_in_the_open, noise.cut_when_covered)
 
     def _planes(self, boxes: Array, touching_px: Array) -> Array:
@@ -149,11 +152,13 @@ class BoxGeometry:
         noise, up = self._noise, normals[..., 2]
         reach_m, extent_m = self._reaches(normals)
         of_detector_m2 = (noise.edge * extent_m) ** 2
-        of_outline_m2 = (noise.outline * self._width_m) ** 2 * (1 - up**2)
+        of_outline_m2 = (noise.outline * self._width_m * self._looseness[:, None, None]) ** 2 * (1 - up**2)
         of_height_m2 = (noise.height * self._size.height * np.minimum(up, 0)) ** 2
 
         at_border = (np.abs(boxes / np.tile(self._camera.size_px, 2) - [0, 0, 1, 1]) < AT_BORDER).T
-        by_cut = np.where(up == up.max(axis=0), 1.0, SIDES * noise.narrowed)  # the edge at the feet faces up the most
+        by_cut = np.where(
+            up == up.max(axis=0), 1.0, SIDES * noise.narrowed * covered
+        )  # the edge at the feet faces up the most
         hidden_m = noise.hidden * np.stack([at_border, np.maximum(at_border, by_cut)])[:, None] * extent_m
         cut = self.habits.cut(boxes, covered)
         return Hypotheses(

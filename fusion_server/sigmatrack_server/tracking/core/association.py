@@ -14,7 +14,7 @@ from sigmatrack_server.tracking.core.initiation import birth_weight, initiate_tr
 from sigmatrack_server.tracking.core.layout import mat, vec
 from sigmatrack_server.tracking.core.measurements import fill, is_late, open_slot
 from sigmatrack_server.tracking.core.propagation import marginals, propagate
-from sigmatrack_server.tracking.core.state import NONE, Camera, Measurement, State, detection_rows
+from sigmatrack_server.tracking.core.state import NONE, Camera, Hypothesis, Measurement, State, detection_rows
 from sigmatrack_server.tracking.matrix import (
     ORIGIN,
     ZERO,
@@ -30,7 +30,7 @@ from sigmatrack_server.tracking.matrix import (
 
 
 @kernel
-def _merged(state: State, index: int) -> tuple[Vec, Mat]:
+def _merged(state: State, camera: Camera, index: int) -> tuple[Vec, Mat]:
     """One Gaussian for all the detections that a candidate may have made.
 
     Moments are matched as in probabilistic data association: z = sum w_j z_j and R = sum w_j (R_j + d_j d_j'), where
@@ -38,7 +38,7 @@ def _merged(state: State, index: int) -> tuple[Vec, Mat]:
     detection says the less of the range, the likelier it is to be cut off.
     """
     candidate, hypotheses = state.candidates[index], state.hypotheses[index]
-    total, z, R = 0.0, ORIGIN, ZERO
+    kind, total, z, R = state.kinds[state.tracks[candidate.track].kind], 0.0, ORIGIN, ZERO
     for place in range(candidate.hypothesis_count):
         total += hypotheses[place].probability ** const.MERGE_POWER
     for place in range(candidate.hypothesis_count):
@@ -51,20 +51,19 @@ def _merged(state: State, index: int) -> tuple[Vec, Mat]:
             hypothesis.probability**const.MERGE_POWER / total,
         )
         own_R, offset_m = mat(detection.scaled_R[int(candidate.placed_by_others)]), minus(vec(detection.z), z)
-        by_cut = scaled(outer(vec(detection.sight)), hypothesis.cut_variance_m2)
+        by_cut = noise.cut_covariance(state.priors[0], camera, kind, detection, hypothesis.cut)
         R = add(R, scaled(add(add(own_R, by_cut), outer(offset_m)), weight))
     return z, R
 
 
 @kernel
-def _likeliest(state: State, index: int) -> tuple[float, int]:
-    """The highest of a candidate's association probabilities, and that detection's row or NONE."""
-    highest, row = 0.0, NONE
-    for place in range(state.candidates[index].hypothesis_count):
-        hypothesis = state.hypotheses[index][place]
-        if hypothesis.probability > highest:
-            highest, row = hypothesis.probability, hypothesis.detection
-    return highest, row
+def _likeliest(state: State, index: int) -> Hypothesis:
+    """Of a candidate that has any."""
+    hypotheses, likeliest = state.hypotheses[index], 0
+    for place in range(1, state.candidates[index].hypothesis_count):
+        if hypotheses[place].probability > hypotheses[likeliest].probability:
+            likeliest = place
+    return hypotheses[likeliest]
 
 
 @kernel
@@ -77,10 +76,11 @@ def _tempered(state: State, camera: Camera, ratio: float) -> float:
 
 
 @kernel
-def _write_position(state: State, index: int, measurement: Measurement, probability: float, row: int) -> None:
-    """`row` is that of the likeliest detection."""
-    candidate, detection, camera = state.candidates[index], state.detections[row], state.cameras[measurement.camera]
-    track, (z, R) = state.tracks[candidate.track], _merged(state, index)
+def _write_position(state: State, index: int, measurement: Measurement, probability: float) -> None:
+    candidate, likeliest, camera = state.candidates[index], _likeliest(state, index), state.cameras[measurement.camera]
+    detection = state.detections[likeliest.detection]
+    camera.contested |= probability > const.UNEXPECTED and likeliest.probability < const.SURE
+    track, (z, R) = state.tracks[candidate.track], _merged(state, camera, index)
     y, A = minus(z, vec(candidate.p)), mat(candidate.A)
     if candidate.placed_by_others:
         A = add(A, mat(track.unaligned_R))
@@ -91,6 +91,8 @@ def _write_position(state: State, index: int, measurement: Measurement, probabil
         kind = state.kinds[track.kind]
         own_R = noise.scaled_covariance(state.priors[0], kind, camera, detection, placed_by_others)
         persistent_R = noise.persistent_covariance(state.setup[0], kind, camera, detection, placed_by_others)
+        persistent_R = add(persistent_R, noise.cut_covariance(state.priors[0], camera, kind, detection, detection.cut))
+        measurement.cut = likeliest.cut
         steady_errors.note_detection(measurement, detection, own_R, persistent_R)
         noise.note_innovation(
             measurement, vec(detection.sight), y, add(A, mat(detection.scaled_R[int(placed_by_others)])), own_R
@@ -104,8 +106,6 @@ def _write_measurement(state: State, camera_id: int, index: int) -> None:
     probability, ratio = marginals(candidate, state.hypotheses[index])
     if probability <= const.NEGLIGIBLE:
         probability = 0.0
-    highest, row = _likeliest(state, index)
-    camera.contested |= probability > const.UNEXPECTED and highest < const.SURE
     if probability == 0 and candidate.slot == NONE and candidate.detectable < const.NEGLIGIBLE:
         return
     slot = open_slot(state, camera_id, candidate.track, candidate.slot, probability)
@@ -113,7 +113,7 @@ def _write_measurement(state: State, camera_id: int, index: int) -> None:
         return
     measurement = state.measurements[candidate.track][slot]
     if probability > 0:
-        _write_position(state, index, measurement, probability, row)
+        _write_position(state, index, measurement, probability)
     else:
         fill(state, state.tracks[candidate.track], measurement, 0.0, 0.0, ORIGIN, ZERO)
     measurement.visible, measurement.covered = candidate.visible, candidate.covered

@@ -57,14 +57,14 @@ def _whereabouts(state: State, track: Track) -> Vec:
 def _confirm(state: State, new: Track) -> None:
     """Keep the track's own id, recover that of a track that was last seen here, or give it up as a duplicate.
 
-    The old track with the highest density N(y; 0, S) is recovered, if that exceeds the prior `recovery`. Here y is the
+    Of the old tracks in whose ellipse it lies, that with the highest density N(y; 0, S) is recovered. Here y is the
     distance between the two, and S adds a random walk over the time unseen to their covariances.
     """
     priors, kind, p = state.priors[0], state.kinds[new.kind], _whereabouts(state, new)
     wander_m2_s = priors.wander_m2_s * kind.speed_factor**2
     widest_m2 = trace(mat(new.A)) + wander_m2_s * state.setup[0].recover_s + kind.length_m**2
-    near = grid.around(p, math.sqrt(const.OUTLIER_NIS * widest_m2))
-    best, best_density = NONE, priors.recovery / kind.speed_factor**2
+    near = grid.around(p, math.sqrt(const.ELLIPSE_NIS * widest_m2))
+    best, best_density = NONE, 0.0
     for place in range(grid.search(state.scratch_grid, near, state.found)):
         old = state.tracks[state.found[place]]
         if not old.confirmed or not is_similar(state.kinds[old.kind], kind):
@@ -73,8 +73,9 @@ def _confirm(state: State, new: Track) -> None:
         if old.detected_s < new.initiated_s + priors.independent_s and old.detected_s < new.detected_s:
             wandered_m2 = wander_m2_s * min(new.detected_s - old.detected_s, state.setup[0].recover_s)
             S = add(add(mat(new.A), mat(old.persistent_R)), add(eye(wandered_m2), body_covariance(kind)))
-            density = math.exp(-mahalanobis(y, S) / 2) / (2 * math.pi * math.sqrt(determinant(S)))
-            if density > best_density:
+            nis = mahalanobis(y, S)
+            density = math.exp(-nis / 2) / math.sqrt(determinant(S))
+            if nis < const.ELLIPSE_NIS and density > best_density:
                 best, best_density = state.found[place], density
         elif not old.dormant and old.kind == new.kind and dot(y, y) < (const.APART_WIDTHS * kind.width_m) ** 2:
             new.dormant = True

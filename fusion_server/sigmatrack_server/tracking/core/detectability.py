@@ -76,7 +76,7 @@ def set_detectability(state: State, camera_id: int, candidate_count: int) -> Non
         _set_visible(state, camera, state.candidates[index])
     if camera.calibrated and candidate_count > 1:
         occlude(state, candidate_count)
-    open_rate = _usual_rate(camera, OPEN, priors.detection)
+    open_rate = _usual_rate(camera, OPEN, const.SURE)
     when_covered = min(_usual_rate(camera, COVERED, priors.covered_detection) / open_rate, 1.0)
     for index in range(candidate_count):
         candidate = state.candidates[index]
@@ -125,5 +125,10 @@ def learn_detectability(state: State, index: int, detected: bool) -> None:
             _count_looks(state, measurement, vec(track.p), weight)
         if is_detection(scan, measurement):
             places.extend_reach(state.setup[0], camera, vec(measurement.z))
+            places.count_cut(
+                places.place_at(state, measurement.camera, vec(measurement.z)),
+                weight,
+                measurement.cut,
+            )
             camera.scores = min(camera.scores + 1, const.MEMORY)
             camera.mean_score += (measurement.stated.score - camera.mean_score) / camera.scores

@@ -66,4 +66,5 @@ def prepare(state: State, camera_id: int, detection: Detection) -> None:
     doubtful = priors.doubtful_clutter * (1 - score) / (score + 1 / SCORE_STEPS)
     counted = places.clutter_density(state, camera_id, vec(detection.z))
     detection.background = (priors.clutter + doubtful + counted) * factor
+    detection.cut = max(places.cut_rate(places.place_at(state, camera_id, vec(detection.z)), priors.cut), priors.cut)
     detection.birth = priors.birth * factor * max(camera.interval_s, priors.independent_s)

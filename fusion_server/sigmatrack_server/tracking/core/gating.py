@@ -7,26 +7,22 @@ import math
 from sigmatrack_server.tracking import constants as const
 from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.constants import Priors
 from sigmatrack_server.tracking.core import grid, manoeuvre
 from sigmatrack_server.tracking.core.initiation import initiated_by
 from sigmatrack_server.tracking.core.layout import Rows, mat, vec
+from sigmatrack_server.tracking.core.noise import cut_offset
 from sigmatrack_server.tracking.core.posterior import body_covariance
 from sigmatrack_server.tracking.core.state import (
     NONE,
     Camera,
     Candidate,
     Hypothesis,
-    Kind,
     State,
     detection_rows,
     is_similar,
 )
 from sigmatrack_server.tracking.matrix import (
-    ORIGIN,
-    Vec,
     add,
-    dot,
     eye,
     mahalanobis,
     minus,
@@ -65,13 +61,6 @@ def _index_detections(state: State, camera: Camera) -> float:
 
 
 @kernel
-def _cut_offset(priors: Priors, camera: Camera, kind: Kind, p: Vec) -> Vec:
-    """How far behind an object it seems to be if its lower part is hidden: the mean, and the deviation too."""
-    share = camera.calibrated * priors.cut_range * min(kind.height_m / max(camera.centre_m[2], limits.NEAREST_M), 1.0)
-    return moved(ORIGIN, minus(p, vec(camera.centre_m)), share)
-
-
-@kernel
 def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) -> None:
     """With the innovation y, its covariance S = A + R, and Student's density t, the likelihood of a detection is
 
@@ -87,7 +76,7 @@ def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) 
     if candidate.placed_by_others:
         A = add(A, mat(track.unaligned_R))
     manoeuvre_odds = manoeuvre.prior_odds(state.scan[0], priors, track)
-    m, c = manoeuvre_odds / (1 + manoeuvre_odds), _cut_offset(priors, camera, kind, p)
+    m, c = manoeuvre_odds / (1 + manoeuvre_odds), cut_offset(priors, camera, kind, p)
     by_manoeuvre, by_body = eye(manoeuvre.variances(priors, kind, track, camera.time_s)[0]), body_covariance(kind)
     slack = add(add(by_manoeuvre, by_body), scaled(outer(c), 1 / 2))
     radius_m = math.sqrt(limits.GATE_NIS * (trace(A) + widest_m2 + trace(add(by_manoeuvre, by_body)) / 2))
@@ -104,9 +93,9 @@ def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) 
         on_body = student_density(y, add(add(S, by_body), mat(detection.R)))
         if track.confirmed and same_kind:
             detection.clutter += priors.duplicate * candidate.existence * on_body
-        if_cut = priors.cut * student_density(minus(y, c), add(S, outer(c))) if camera.calibrated else 0.0
+        if_cut = detection.cut * student_density(minus(y, c), add(S, outer(c))) if camera.calibrated else 0.0
         likelihood = (1 - m) * student_density(y, S) + m * student_density(y, add(S, by_manoeuvre))
-        likelihood += priors.off_centre * on_body + if_cut
+        likelihood = (1 - detection.cut * camera.calibrated) * likelihood + priors.off_centre * on_body + if_cut
         cut = if_cut / (likelihood + limits.LEAST_LIKELIHOOD)
         if not same_kind:
             likelihood *= const.UNEXPECTED
@@ -115,11 +104,7 @@ def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) 
         place = _place_for(candidate, hypotheses, likelihood)
         if place != NONE:
             hypothesis = hypotheses[place]
-            hypothesis.detection, hypothesis.likelihood, hypothesis.cut_variance_m2 = (
-                row,
-                likelihood,
-                cut**2 * dot(c, c),
-            )
+            hypothesis.detection, hypothesis.likelihood, hypothesis.cut = row, likelihood, cut
 
 
 @kernel

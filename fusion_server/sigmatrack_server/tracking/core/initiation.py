@@ -60,7 +60,7 @@ def _initiate(state: State, camera_id: int, row: int) -> None:
     trails.clear(state.trails[index])
     measurement = state.measurements[index][open_slot(state, camera_id, index, NONE, 1.0)]
     measurement.visible = measurement.covered = measurement.in_view = measurement.detectable = 0.0
-    measurement.stated = detection.stated
+    measurement.stated, measurement.cut = detection.stated, 0.0
     fill(state, track, measurement, 1.0, 0.0, z, R)
     steady_errors.note_detection(measurement, detection, R, persistent_R)
 

@@ -15,7 +15,7 @@ from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.core.layout import mat, put_vec, vec
 from sigmatrack_server.tracking.core.measurements import is_detection
 from sigmatrack_server.tracking.core.noise import learn_errors
-from sigmatrack_server.tracking.core.rest import is_resting
+from sigmatrack_server.tracking.core.rest import is_moving
 from sigmatrack_server.tracking.core.state import (
     NONE,
     Kind,
@@ -98,7 +98,7 @@ def learn_noise(state: State, index: int) -> None:
     track.log_adaptation = clip(log_adaptation, 0.0, math.log(most))
     if not (state.setup[0].learn and track.confirmed and detected.sure):
         return
-    if not is_resting(track):
+    if is_moving(track):
         _learn_acceleration(state, state.kinds[track.kind], size, track.log_adaptation)
     for slot in range(track.measurement_count):
         if is_detection(state.scan[0], state.measurements[index][slot]):

@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 
 from sigmatrack_server.tracking import constants as const
+from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.constants import Priors
 from sigmatrack_server.tracking.core.layout import mat, vec
@@ -26,10 +27,14 @@ from sigmatrack_server.tracking.core.state import (
     State,
 )
 from sigmatrack_server.tracking.matrix import (
+    ORIGIN,
     Mat,
     Vec,
     clip,
     dot,
+    minus,
+    moved,
+    outer,
     scaled,
     stretched,
     variance_along,
@@ -42,6 +47,19 @@ def scaled_covariance(priors: Priors, kind: Kind, camera: Camera, detection: Det
     scales = camera.scale[int(placed_by_others)]
     along, across = max(scales[ALONG], priors.least_scale), max(scales[ACROSS], priors.least_scale)
     return scaled(stretched(mat(detection.R), vec(detection.sight), along, across), kind.scale)
+
+
+@kernel
+def cut_offset(priors: Priors, camera: Camera, kind: Kind, p: Vec) -> Vec:
+    """How far behind an object it seems to be if its lower part is hidden: the mean, and the deviation too."""
+    share = camera.calibrated * priors.cut_range * min(kind.height_m / max(camera.centre_m[2], limits.NEAREST_M), 1.0)
+    return moved(ORIGIN, minus(p, vec(camera.centre_m)), share)
+
+
+@kernel
+def cut_covariance(priors: Priors, camera: Camera, kind: Kind, detection: Detection, cut: float) -> Mat:
+    """What the probability `cut` of that adds to a detection's covariance, as far as it is higher than usual."""
+    return scaled(outer(cut_offset(priors, camera, kind, vec(detection.z))), max(cut - priors.cut, 0.0))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Each camera's map of the floor: how often it detects what is in a place, and how often it reports what is not.
+"""Each camera's map of the floor: how often it misses what is in a place, cuts it off, or reports what is not there.
 
 The map is a grid that repeats every `PLACES_SIDE` cells. A camera's reach is a box around all that it may see.
 """
@@ -53,15 +53,27 @@ def count_looks(place: Place, looks: float, detections: float) -> None:
 
 
 @kernel
+def cut_rate(place: Place, usual: float) -> float:
+    """The share of the detections there that are cut off. Those behind one desk all seem to stand along its edge."""
+    return (place.cuts + usual * const.PRIOR_SAMPLES) / (place.reports + const.PRIOR_SAMPLES)
+
+
+@kernel
+def count_cut(place: Place, weight: float, cut: float) -> None:
+    kept = 1 / (1 + weight * const.PRIOR_SAMPLES / const.MEMORY)
+    place.reports, place.cuts = kept * place.reports + weight, kept * place.cuts + weight * cut
+
+
+@kernel
 def clutter_density(state: State, camera_id: int, p: Vec) -> float:
     """False detections per m^2 and frame: the camera's mean, times (1 + counted here) / (1 + expected here).
 
     That is the posterior mean of a Poisson rate whose prior is exponential.
     """
     camera, (least_x, least_y, most_x, most_y) = state.cameras[camera_id], box(state.cameras[camera_id].reach_m)
-    if camera.clutter == 0:
+    if camera.clutter <= 1:  # one says nothing, since the first detection of any object is unexplained
         return 0.0
-    per_m2 = camera.clutter / ((most_x - least_x) * (most_y - least_y))
+    per_m2 = (camera.clutter - 1) / ((most_x - least_x) * (most_y - least_y))
     expected = per_m2 * state.setup[0].place_m ** 2
     return per_m2 / camera.frames * (1 + place_at(state, camera_id, p).clutter) / (1 + expected)
 

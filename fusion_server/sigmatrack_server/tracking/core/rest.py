@@ -38,6 +38,12 @@ def note_position(kind: Kind, track: Track) -> bool:
 
 
 @kernel
+def is_moving(track: Track) -> bool:
+    """A new track neither rests nor moves, until it has shown which."""
+    return track.rest_since_s > track.initiated_s and not is_resting(track)
+
+
+@kernel
 def is_resting(track: Track) -> bool:
     """When it was last detected."""
     return track.detected_s >= track.rest_since_s + const.LASTING_S

@@ -126,6 +126,8 @@ class Place:
 
     looks: Annotated[float, "f4"]  # how often it should have detected an object in the open here
     detections: Annotated[float, "f4"]  # and how often it did
+    reports: Annotated[float, "f4"]  # its detections here of confirmed tracks
+    cuts: Annotated[float, "f4"]  # and those of them that lay well behind their object
     clutter: Annotated[float, "f4"]  # its false detections
 
 
@@ -199,6 +201,7 @@ class Measurement:
     information_vector: VecField  # information (z - predicted position), 1/m
     # Of its last detection
     placed_by_others: bool  # as in `Candidate`
+    cut: float  # as in `Hypothesis`
     innovation: VecField  # in deviations, ALONG and ACROSS
     innovation_before: VecField  # that of the last one that was learned from
     own_share: VecField  # of those innovations' variances, that is the detection's
@@ -222,6 +225,7 @@ class Detection:
     calibration_R: MatField  # the covariance of the error that its camera's calibration gives it, m^2
     unaligned_R: MatField  # and of the part of that which the other cameras have yet to show, m^2
     unaligned_sparseness: float  # how much lower the priors' densities would be, with `unaligned_R` added to R
+    cut: float  # the chance that a detection here lies well behind its object
     birth: float  # the density of its being a new object, 1/m^2
     background: float  # and of its being none, 1/m^2
     clutter: float  # that, and of its being a second detection of a track, 1/m^2
@@ -254,7 +258,7 @@ class Hypothesis:
 
     detection: int  # its row in `detections`
     likelihood: float  # of the detection, if so, 1/m^2
-    cut_variance_m2: float  # along the line of sight, for the chance that it lies well behind the object
+    cut: float  # the probability that it then lies well behind the object
     weight: float  # of this against the track's making none, 1/m^2
     track_message: float  # belief propagation's message to the detection, 1/m^2
     detection_message: float  # and from it, m^2
