@@ -9,6 +9,7 @@ from sigmatrack_server.tracking.limits import MAX_MEASUREMENTS
 from sigmatrack_server.tracking.table import Column, Table
 
 NO_CAMERA = -1
+FROZEN = "its detections never change, while other cameras see things move; check whether its picture has frozen"
 
 
 class Detections(Table):
@@ -67,4 +68,5 @@ class Alignment(NamedTuple):
     offset_m: tuple[float, float]  # the recent mean of its detections minus the other cameras'
     knocked: bool  # whether that offset is large and has lasted
     partner: int | None  # the camera that is flagged with it, if nobody can say which of the two moved
+    frozen: bool = False  # whether it repeats one frame, while the others disagree with it
     ghost: Ghost | None = None  # its latest

@@ -49,7 +49,7 @@ def test_a_frozen_camera_leaves_no_tracks_behind(tmp_path, cameras):
     figures, engine = run_scene(scene, tmp_path, {"c0": boxes[:100] + [boxes[100]] * (len(boxes) - 100)})
     assert figures["false"] <= 0.1
     assert figures["recall"] > 0.9
-    assert [bool(each.knocked or each.ghost) for each in engine.alignments()] == [True, False, False][:cameras]
+    assert [each.frozen for each in engine.alignments()] == [True, False, False][:cameras]
 
 
 @pytest.mark.parametrize("from_frame", [0, 100])

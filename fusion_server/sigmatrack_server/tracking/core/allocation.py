@@ -133,7 +133,6 @@ def with_cameras(state: State, calibrations: Sequence[Calibration]) -> State:
     added["time_s"], added["compared_s"], added["ghost_s"], added["gap_s"] = -np.inf, -np.inf, -np.inf, np.inf
     added["scale"], added["repeated"], added["neighbour"] = 1.0, const.LIKELY, NONE
     added["frozen_s"] = -np.inf
-    added["frames"] = 2  # without clutter, so that the first frame does not count for everything
     added["reach_m"] = np.inf, np.inf, -np.inf, -np.inf
     for camera_id, (camera, ignored_px, own_error, shared_deviation_m) in enumerate(calibrations, known):
         record = cameras[:][camera_id]
