@@ -59,8 +59,8 @@ demo-data: .venv/.installed
 	touch $@
 
 .venv/.peers: .venv/.installed
-	$(BIN)/pip install -q stonesoup==1.9.1 cma
-	$(BIN)/pip install -q --no-deps norfair==2.3.0
+	$(BIN)/pip install -q stonesoup==1.9.1 defusedxml pydeprecate
+	$(BIN)/pip install -q --no-deps norfair==2.3.0 trackers==2.6.1 supervision==0.34.4
 	touch $@
 
 .venv-python%/bin/python:

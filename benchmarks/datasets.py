@@ -13,7 +13,7 @@ from sigmatrack.recordings.recording import Recording, span_of
 from sigmatrack.recordings.truth import Truth
 from sigmatrack_common.settings import TrackerSettings
 from sigmatrack_common.site import load_site
-from sigmatrack_edge.detection.box_geometry import BoxNoise
+from sigmatrack_edge.detection.box_edges import BoxNoise
 from sigmatrack_edge.detection.box_placer import BoxPlacer
 from sigmatrack_server.tracking import Engine, Frame, Priors
 

@@ -11,7 +11,7 @@ from benchmarks.datasets import RATE_AND_START, Dataset, Playing
 from benchmarks.simulation import Hall
 from sigmatrack.evaluation import scoring
 from sigmatrack_common.settings import TrackerSettings
-from sigmatrack_edge.detection.box_geometry import BoxNoise
+from sigmatrack_edge.detection.box_edges import BoxNoise
 from sigmatrack_server.tracking import Engine, Frame, Priors
 
 SIMULATED = "simulated"

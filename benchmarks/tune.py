@@ -23,7 +23,7 @@ from scipy.special import expit, logit
 
 from benchmarks.scenes import SCENES, SIMULATED, Figures, Scenes, merit
 from sigmatrack_common.observations import Array
-from sigmatrack_edge.detection.box_geometry import BoxNoise
+from sigmatrack_edge.detection.box_edges import BoxNoise
 from sigmatrack_server.tracking import Priors
 
 DEFAULTS = Priors()._asdict() | BoxNoise()._asdict()

@@ -15,10 +15,8 @@ import numpy as np
 from sigmatrack_common.geometry import Camera
 from sigmatrack_common.observations import Array
 from sigmatrack_common.site import ObjectKind
-from sigmatrack_edge.detection.bodies import bodies_of
-from sigmatrack_edge.detection.box_habits import BoxHabits
+from sigmatrack_edge.detection.box_edges import BoxNoise, EdgeModel, Hypotheses
 
-AT_BORDER = 0.01  # of the picture's size; an edge so near it may be cut off by it
 FREEDOM = 4.0  # of the Student's t that a box's misfit follows
 FISHEYE_PASSES = 3  # there the edges are curves, so each plane is laid anew where the body touches
 MAX_COVER_PAIRS = 1 << 20
@@ -26,25 +24,6 @@ TINY = 1e-9
 
 ACROSS_EDGE = np.array([[1, 0], [0, 1], [1, 0], [0, 1]])  # for the left, top, right and bottom edge
 ALONG_EDGE = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])  # clockwise
-SIDES = ACROSS_EDGE[:, :1] == 1
-WHOLE, CUT = 0, 1
-STANDING, PLUMB = 0, -1  # among an upright body's shapes
-
-
-class BoxNoise(NamedTuple):
-    """How detectors' boxes err. `benchmarks/tune.py` searches these."""
-
-    edge: float = 0.028  # deviation of an edge, as a share of the box's extent across it
-    outline: float = 0.16  # deviation of how far a body reaches sideways, as a share of its width
-    height: float = 0.1  # and of its height, as a share
-    centre: float = 0.13  # deviation of where its middle is taken to be, in widths
-    covered_centre: float = 1.7  # the factor on that where a nearer box covers the feet
-    hidden: float = 0.4  # the share of a body that lies beyond an edge that cuts it off: its mean and its deviation
-    narrowed: float = 0.25  # of that share is also lost on each side when a nearer body hides the lower part
-    cut_in_the_open: float = 0.02  # that a box ends above the feet although nothing is seen to cover them
-    cut_when_covered: float = 0.15  # and where a nearer box does; each camera learns its own of both
-    unusual: float = 0.04  # that an upright body is bent or lies
-    implausible: float = 0.002  # the fit at which a box's score is halved
 
 
 class Located(NamedTuple):
@@ -52,14 +31,6 @@ class Located(NamedTuple):
     means_m: Array
     covariances_m2: Array
     plausibility: Array  # from 0 to 1
-
-
-class Hypotheses(NamedTuple):
-    """What each edge says under each hypothesis: normal . p = offset, for the place p as seen from the camera."""
-
-    offsets_m: Array  # (2, shapes, 4, n), for a WHOLE body and a CUT one
-    variances_m2: Array  # of those
-    priors: Array  # (2, shapes, n)
 
 
 class Solutions(NamedTuple):
@@ -111,13 +82,8 @@ def _moments(found: Solutions) -> tuple[Array, Array]:
 class BoxGeometry:
     def __init__(self, camera: Camera, size: ObjectKind, noise: BoxNoise = BoxNoise()) -> None:  # noqa: B008
         self._camera, self._noise, self._size = camera, noise, size
-        self._width_m, self._points_m = min(size.length, size.width), bodies_of(size).astype(np.float32)
-        if size.upright:  # once more, for standing plumb
-            self._points_m = np.concatenate([self._points_m, self._points_m[:1]])
-        self._looseness = np.ones(len(self._points_m))
-        if size.upright:  # a body that is bent or lies can have many more outlines
-            self._looseness[STANDING + 1 : PLUMB] = 2
-        self.habits = BoxHabits(camera.size_px, noise.cut_in_the_open, noise.cut_when_covered)
+        self._edges = EdgeModel(camera, size, noise)
+        self.habits = self._edges.habits
 
     def _planes(self, boxes: Array, touching_px: Array) -> Array:
         """The unit normals (4, n, 3), into the box, of the planes that touch its edges at those points."""
@@ -125,47 +91,6 @@ class BoxGeometry:
         behind, ahead = self._camera.directions(np.stack([touching_px - step_px, touching_px + step_px]))
         normals = np.cross(behind, ahead)
         return normals / np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), TINY)
-
-    def _reaches(self, normals: Array) -> tuple[Array, Array]:
-        """How far each shape reaches against each normal, and its extent along it. Both are (shapes, 4, n).
-
-        A body that stands plumb in the picture is as wide there as on the floor, whatever the calibration says.
-        """
-        along_m = np.tensordot(self._points_m, normals.astype(np.float32), (2, 2))
-        reach_m, extent_m = -along_m.min(axis=1).astype(float), np.ptp(along_m, axis=1).astype(float)
-        if self._size.upright:
-            radius_m = self._points_m[STANDING, :, 0].max() * np.hypot(normals[..., 0], normals[..., 1])
-            reach_m[PLUMB] = np.where(SIDES, radius_m, reach_m[STANDING])
-            extent_m[PLUMB] = np.where(SIDES, 2 * radius_m, extent_m[STANDING])
-        return reach_m, extent_m
-
-    def _shape_priors(self) -> Array:
-        shapes = len(self._points_m)
-        if not self._size.upright:
-            return np.full(shapes, 1 / shapes)
-        priors = np.full(shapes, self._noise.unusual / (shapes - 2))
-        priors[[STANDING, PLUMB]] = 1 - self.habits.plumb, self.habits.plumb
-        return priors
-
-    def _hypotheses(self, boxes: Array, covered: Array, normals: Array) -> Hypotheses:
-        """An edge that is cut off, by the picture's border or by something in front, lies somewhere within the body."""
-        noise, up = self._noise, normals[..., 2]
-        reach_m, extent_m = self._reaches(normals)
-        of_detector_m2 = (noise.edge * extent_m) ** 2
-        of_outline_m2 = (noise.outline * self._width_m * self._looseness[:, None, None]) ** 2 * (1 - up**2)
-        of_height_m2 = (noise.height * self._size.height * np.minimum(up, 0)) ** 2
-
-        at_border = (np.abs(boxes / np.tile(self._camera.size_px, 2) - [0, 0, 1, 1]) < AT_BORDER).T
-        by_cut = np.where(
-            up == up.max(axis=0), 1.0, SIDES * noise.narrowed * covered
-        )  # the edge at the feet faces up the most
-        hidden_m = noise.hidden * np.stack([at_border, np.maximum(at_border, by_cut)])[:, None] * extent_m
-        cut = self.habits.cut(boxes, covered)
-        return Hypotheses(
-            offsets_m=reach_m + up * self._camera.centre_m[2] - hidden_m * np.where(at_border, 1 / 2, 1.0),
-            variances_m2=of_detector_m2 + of_outline_m2 + of_height_m2 + hidden_m**2,
-            priors=np.stack([1 - cut, cut])[:, None] * self._shape_priors()[:, None],
-        )
 
     def _solve(self, normals: Array, towards: Array, hypotheses: Hypotheses) -> Solutions:
         """Weighted least squares. A solution's weight is its marginal likelihood.
@@ -178,12 +103,8 @@ class BoxGeometry:
             return np.einsum("...en,...en->...n", a, b)
 
         n_x, n_y, offsets_m, w = normals[..., 0], normals[..., 1], hypotheses.offsets_m, 1 / hypotheses.variances_m2
-        xx, xy, yy, weighted = (
-            over_edges(w, n_x * n_x),
-            over_edges(w, n_x * n_y),
-            over_edges(w, n_y * n_y),
-            w * offsets_m,
-        )
+        xx, xy, yy = over_edges(w, n_x * n_x), over_edges(w, n_x * n_y), over_edges(w, n_y * n_y)
+        weighted = w * offsets_m
         b_x, b_y = over_edges(weighted, n_x), over_edges(weighted, n_y)
         determinant = np.maximum(xx * yy - xy * xy, TINY)
         x_m, y_m = (yy * b_x - xy * b_y) / determinant, (xx * b_y - xy * b_x) / determinant
@@ -198,11 +119,18 @@ class BoxGeometry:
 
     def _touching_px(self, normals: Array, found: Solutions) -> Array:
         """Where in the picture (4, n, 2) each box's likeliest body comes nearest to each plane."""
-        points_m = self._points_m[found.weights.sum(axis=0).argmax(axis=0)].astype(float)
+        points_m = self._edges.points_m[found.weights.sum(axis=0).argmax(axis=0)].astype(float)
         nearest = np.einsum("enk,npk->enp", normals, points_m).argmin(axis=2)
         touching_m = points_m[np.arange(len(points_m)), nearest]
         touching_m[..., :2] += self._camera.centre_m[:2] + _moments(found)[0]
         return np.nan_to_num(self._camera.project(touching_m))
+
+    def _blur_m2(self, from_camera_m: Array, covered: Array) -> Array:
+        """The variance in any direction of where a body's middle is, and of one pixel there."""
+        noise, width_m = self._noise, min(self._size.length, self._size.width)
+        middle_m = noise.centre * width_m * (1 + (noise.covered_centre - 1) * covered)
+        range_m2 = (from_camera_m**2).sum(axis=1) + self._camera.centre_m[2] ** 2
+        return middle_m**2 + range_m2 / self._camera.matrix[0, 0] ** 2
 
     def locate(self, boxes: Array, covered: Array) -> Located:
         """For boxes (n, 4) as left, top, right, bottom. One of no size or wholly above the horizon is not usable."""
@@ -215,20 +143,14 @@ class BoxGeometry:
         towards /= np.linalg.norm(towards, axis=1, keepdims=True)
 
         normals = self._planes(boxes, middles_px[:, grounded])
-        found = self._solve(normals, towards, self._hypotheses(boxes, covered, normals))
+        found = self._solve(normals, towards, self._edges.hypotheses(boxes, covered, normals))
         for _ in range(FISHEYE_PASSES - 1 if camera.fisheye else 0):
             normals = self._planes(boxes, _on_edges(boxes, self._touching_px(normals, found)))
-            found = self._solve(normals, towards, self._hypotheses(boxes, covered, normals))
+            found = self._solve(normals, towards, self._edges.hypotheses(boxes, covered, normals))
 
         fit = found.fit.sum(axis=(0, 1))
         plausibility = fit / (fit + self._noise.implausible)
-        self.habits.count_cuts(boxes, covered, found.weights[CUT].sum(axis=0))
-        if self._size.upright:
-            self.habits.count_leans(*found.weights[:, [PLUMB, STANDING]].sum(axis=0))
-
+        self._edges.count(boxes, covered, found.weights)
         from_camera_m, covariances_m2 = _moments(found)
-        pixel_m2 = ((from_camera_m**2).sum(axis=1) + camera.centre_m[2] ** 2) / camera.matrix[0, 0] ** 2
-        covariances_m2 += (
-            (self._noise.centre * self._width_m * (1 + (self._noise.covered_centre - 1) * covered)) ** 2 + pixel_m2
-        )[:, None, None] * np.eye(2)
+        covariances_m2 += self._blur_m2(from_camera_m, covered)[:, None, None] * np.eye(2)
         return Located(usable, camera.centre_m[:2] + from_camera_m, covariances_m2, plausibility)

@@ -10,7 +10,8 @@ from sigmatrack_common.geometry import Camera
 from sigmatrack_common.ignored import Ignored
 from sigmatrack_common.observations import OBJECT, Array, pack_objects
 from sigmatrack_common.site import Site
-from sigmatrack_edge.detection.box_geometry import BoxGeometry, BoxNoise
+from sigmatrack_edge.detection.box_edges import BoxNoise
+from sigmatrack_edge.detection.box_geometry import BoxGeometry
 
 MISFIT = 0.1  # the plausibility below which a box is counted as fitting no body
 BLOCK = 200  # boxes, after which what they taught is taken up; so many can be placed in one call
