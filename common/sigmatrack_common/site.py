@@ -16,6 +16,7 @@ from sigmatrack_common.settings import TrackerSettings
 MAX_CAMERAS = 10_000
 MAX_KINDS = 64
 MAX_POINTS = 500
+LEAST_PIXEL, MAX_PIXEL = 20, 10**6  # that a polygon in pixels reaches to
 MAX_NAME_LENGTH = 64
 FISHEYE_TERMS = 4
 MAX_COORDINATE_M = 100_000.0  # float32 on the wire still resolves 8 mm here
@@ -70,6 +71,20 @@ class ObjectKind(Schema):
         return self.height > 2 * max(self.length, self.width)
 
 
+def _fault_in_pixels(polygon: List[Point], size_px: Optional[Tuple[int, int]]) -> Optional[str]:
+    if not 3 <= len(polygon) <= MAX_POINTS:
+        return f"needs 3 to {MAX_POINTS} corners"
+    (xs, ys), (width, height) = zip(*polygon), size_px or (MAX_PIXEL, MAX_PIXEL)
+    if max(map(abs, xs + ys)) > MAX_PIXEL or max(xs) <= 0 or max(ys) <= 0 or min(xs) >= width or min(ys) >= height:
+        return "lies outside the picture"
+    if max(xs + ys) < LEAST_PIXEL:
+        return "seems to be in shares of the picture or in metres"
+    x0, y0 = polygon[0]
+    if all((ax - x0) * (by - y0) == (bx - x0) * (ay - y0) for (ax, ay), (bx, by) in zip(polygon, polygon[1:])):
+        return "has no area"
+    return None
+
+
 class CameraConfig(Schema):
     """A source and, where known, its calibration in OpenCV's conventions."""
 
@@ -101,14 +116,12 @@ class CameraConfig(Schema):
             raise ValueError(f"has {len(values)} numbers; give 4, 5, 8, 12 or 14, like {EXAMPLES['distortion']}")
         return values
 
-    @field_validator("ignore")
-    @classmethod
-    def _polygons(cls, polygons: Optional[List[List[Point]]]) -> Optional[List[List[Point]]]:
-        if not all(3 <= len(polygon) <= MAX_POINTS for polygon in polygons or ()):
-            raise ValueError(f"needs 3 to {MAX_POINTS} corners in each polygon, like {EXAMPLES['ignore']}")
-        if polygons and all(0 <= value <= 1 for polygon in polygons for corner in polygon for value in corner):
-            raise ValueError(f"is in shares of the picture, from 0 to 1; write {EXAMPLES['ignore']}")
-        return polygons
+    @model_validator(mode="after")
+    def _ignored_pixels(self) -> CameraConfig:
+        for number, polygon in enumerate(self.ignore or (), 1):
+            if fault := _fault_in_pixels(polygon, self.size):
+                raise ValueError(f"polygon {number} of 'ignore' {fault}; write {EXAMPLES['ignore']}")
+        return self
 
     @model_validator(mode="after")
     def _whole_calibration(self) -> CameraConfig:

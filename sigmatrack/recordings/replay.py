@@ -16,7 +16,7 @@ from sigmatrack_server.events.places import Places
 from sigmatrack_server.geo import earth_of
 from sigmatrack_server.motion.engine import new_engine
 from sigmatrack_server.shapes import Event
-from sigmatrack_server.tracking import FROZEN, Tracks, smooth, track
+from sigmatrack_server.tracking import Tracks, smooth, track
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +58,7 @@ def replay(
             take(*last[0])
         write_events((event | {"id": writer.ids[event["id"]]} for event in events), earth, events_out)
     for name, alignment in zip(engine.cameras.names, engine.alignments(), strict=True):
-        if alignment.frozen:
-            log.warning("%s: %s", name, FROZEN)
-        elif alignment.knocked:
-            log.warning("%s: disagrees with the other cameras, so it was trusted less; calibrate it again", name)
-        elif alignment.ghost:
-            log.warning("%s: %s", name, alignment.ghost.describe())
+        partner = None if alignment.partner is None else engine.cameras.names[alignment.partner]
+        for text in alignment.warnings(partner, since_s=span.start_s).values():
+            log.warning("%s: %s", name, text)
     log.info("Wrote %d rows of %d tracks to %s", writer.rows, len(writer.ids), out)

@@ -30,7 +30,14 @@ def test_nothing_is_reported_within_a_polygon(tmp_path, ignore, expected):
 
 
 @pytest.mark.parametrize(
-    ("ignore", "cause"), [([[[0, 0], [9, 9]]], "3 to 500 corners"), ([[[0, 0], [0.5, 0], [0.5, 1]]], "shares")]
+    ("ignore", "cause"),
+    [
+        ([[[0, 0], [9, 9]]], "3 to 500 corners"),
+        ([[[0, 0], [0.5, 0], [0.5, 1]]], "shares"),
+        ([[[700, 0], [800, 0], [800, 90]]], "outside"),
+        ([[[0, 0], [1e300, 0], [0, 90]]], "outside"),
+        ([[[0, 0], [50, 50], [90, 90]]], "no area"),
+    ],
 )
 def test_what_is_no_polygon_in_pixels_is_refused(ignore, cause):
     with pytest.raises(ValidationError, match=cause):

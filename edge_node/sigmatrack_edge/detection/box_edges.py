@@ -29,9 +29,9 @@ class BoxNoise(NamedTuple):
     covered_centre: float = 1.7  # the factor on that where a nearer box covers the feet
     hidden: float = 0.4  # the share of a body that lies beyond an edge that cuts it off: its mean and its deviation
     narrowed: float = 0.25  # of that share is also lost on each side when a nearer body hides the lower part
-    cut_in_the_open: float = 0.02  # that a box ends above the feet although nothing is seen to cover them
+    cut_in_the_open: float = 0.04  # that a box ends above the feet although nothing is seen to cover them
     cut_when_covered: float = 0.15  # and where a nearer box does; each camera learns its own of both
-    unusual: float = 0.04  # that an upright body is bent or lies
+    unusual: float = 0.03  # that an upright body is bent or lies
     implausible: float = 0.002  # the fit at which a box's score is halved
 
 

@@ -42,7 +42,9 @@ def nothing_found(other_classes: Counter[str]) -> Finding:
         found = ", ".join(repr(each[:20]) for each, _ in other_classes.most_common(3))
         fix = "if those are meant, list them in a kind's `classes`"
         return Finding("nothing", f"its boxes are all of other classes than the site's kinds ({found}); {fix}")
-    return Finding("nothing", "it has detected nothing; if something is in view, check its source and its detector")
+    return Finding(
+        "nothing", "it has detected nothing; if something is in view, check its source, its detector and any `ignore`"
+    )
 
 
 class NodeWatch:

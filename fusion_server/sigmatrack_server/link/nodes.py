@@ -12,7 +12,7 @@ from sigmatrack_common.wire import NodeStatus
 from sigmatrack_server import shapes
 from sigmatrack_server.link.diagnosis import CameraWatch
 from sigmatrack_server.link.sequence import Sequence
-from sigmatrack_server.tracking import FROZEN, Alignment, Detections, Frame
+from sigmatrack_server.tracking import Alignment, Detections, Frame
 
 SILENT_S = 2.0
 RECENT_S = 10.0  # a refusal or a ghost is a warning for this long
@@ -93,14 +93,7 @@ class NodeRecord:
         if status.model and status.model != model:
             fix = "copy the server's model to it" if model else "start the server with the same --model"
             warnings[f"model {status.model}"] = f"it runs model {status.model}, the server {model or 'none'}; {fix}"
-        if alignment.frozen:
-            warnings["frozen"] = FROZEN
-        elif alignment.knocked:
-            who, metres = f"it or {partner}" if partner else "it", math.hypot(*alignment.offset_m)
-            warnings[f"{who} moved"] = f"{metres:.2f} m off the other cameras: {who} has moved; calibrate again"
-        elif alignment.ghost and now_s - alignment.ghost.time_s < RECENT_S:
-            warnings["ghost"] = alignment.ghost.describe()
-        return warnings
+        return warnings | alignment.warnings(partner, since_s=now_s - RECENT_S)
 
     def describe(self, now_s: float, alignment: Alignment, partner: str | None, warnings: list[str]) -> shapes.Node:
         status, state = self.status or UNKNOWN, self.state(now_s)

@@ -10,13 +10,12 @@ from sigmatrack_server.tracking.constants import Priors
 from sigmatrack_server.tracking.engine import Engine
 from sigmatrack_server.tracking.forecast import Forecast, Motion
 from sigmatrack_server.tracking.live_view import LiveView
-from sigmatrack_server.tracking.records import FROZEN, NO_CAMERA, Alignment, Detections, Frame, Tracks
+from sigmatrack_server.tracking.records import NO_CAMERA, Alignment, Detections, Frame, Tracks
 from sigmatrack_server.tracking.sampling import Sampler, Span, check_rate, track
 from sigmatrack_server.tracking.smoothing import smooth
 from sigmatrack_server.tracking.watermark import Watermark
 
 __all__ = [
-    "FROZEN",
     "NO_CAMERA",
     "Alignment",
     "Cameras",

@@ -61,7 +61,7 @@ PERSON_LENGTH_M = 0.5  # the size that the priors' speeds and densities are for
 SPEED_EXPONENT = 0.75  # speed grows as length to this power, which makes a car five times as fast as a person
 BODY_DEVIATION_LENGTHS = 0.25  # about its centre, of points that are spread evenly over a body
 APART_WIDTHS = 0.6  # two objects' centres are never closer
-SIMILAR_SIZE = 1.6  # a detector may confuse two kinds if their sizes differ by no greater factor in any direction
+SIMILAR_SIZE = 2.1  # a detector may confuse two kinds if their sizes differ by no greater factor in any direction
 
 # Errors
 DEGREES_OF_FREEDOM = 6.0  # of the Student's t that they follow; `matrix.student_density` has its power written out
@@ -72,8 +72,10 @@ MERGE_POWER = 3  # of the association probabilities in a merge, so that near tra
 # Learning
 PRIOR_SAMPLES = 10.0  # how many samples a starting value is worth
 MEMORY = 1000.0  # samples, after which an old one is forgotten
-LEARNED_RANGE = 100.0  # the factor by which a learned noise may differ from where it started
+SHORT_MEMORY = 100.0  # and for what may soon change: a track's kind, and what is in one place
+LEARNED_RANGE = 100.0  # the most that learning multiplies a variance by; for a kind's acceleration, its square
 PLACE_LENGTHS = 3.0  # the side of a cell in a camera's map of places
+UNCHARTED = 0.4  # that nothing stands between a camera and a place in its picture where it has seen nothing
 SMALLEST_PX = 40.0  # a camera is expected to detect what is at least so large in its picture
 
 # A track's end

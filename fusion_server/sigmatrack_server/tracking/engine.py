@@ -10,7 +10,6 @@ import numpy as np
 from sigmatrack_common.observations import Array
 from sigmatrack_common.settings import TrackerSettings
 from sigmatrack_common.site import Site
-from sigmatrack_server.tracking import constants as const
 from sigmatrack_server.tracking.cameras import Cameras
 from sigmatrack_server.tracking.constants import Priors
 from sigmatrack_server.tracking.core import allocation
@@ -31,7 +30,7 @@ def _alignment(cameras: Array, camera_id: int) -> Alignment:
     neighbour, knocked = int(camera["neighbour"]), bool(camera["knocked"])
     has_partner = knocked and not camera["outvoted"] and cameras["suspect"][neighbour]
     ghost = Ghost(float(camera["ghost_s"]), tuple(camera["ghost_m"].tolist())) if camera["ghost_s"] > -np.inf else None
-    frozen = bool(camera["suspect"] and camera["frozen_s"] > camera["time_s"] - const.RECENT_S)
+    frozen = bool(camera["frozen"])
     return Alignment(tuple(camera["offset_m"].tolist()), knocked, neighbour if has_partner else None, frozen, ghost)
 
 

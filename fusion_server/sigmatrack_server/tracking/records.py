@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from sigmatrack_common.observations import Array
@@ -9,7 +10,6 @@ from sigmatrack_server.tracking.limits import MAX_MEASUREMENTS
 from sigmatrack_server.tracking.table import Column, Table
 
 NO_CAMERA = -1
-FROZEN = "its detections never change, while other cameras see things move; check whether its picture has frozen"
 
 
 class Detections(Table):
@@ -54,13 +54,6 @@ class Ghost(NamedTuple):
     time_s: float  # when it last did
     position_m: tuple[float, float]
 
-    def describe(self) -> str:
-        where = "({:.1f}, {:.1f})".format(*self.position_m)
-        return (
-            f"it reports something at {where} that the other cameras don't see, so that is no track; "
-            "if it is a picture or a reflection, cover it with an `ignore` polygon, and else check the camera"
-        )
-
 
 class Alignment(NamedTuple):
     """How one camera agrees with the others."""
@@ -70,3 +63,16 @@ class Alignment(NamedTuple):
     partner: int | None  # the camera that is flagged with it, if nobody can say which of the two moved
     frozen: bool = False  # whether it repeats one frame, while the others disagree with it
     ghost: Ghost | None = None  # its latest
+
+    def warnings(self, partner: str | None, since_s: float) -> dict[str, str]:
+        """For the user, by topic. `partner` is that camera's name, and a ghost from before `since_s` is forgotten."""
+        if self.frozen:
+            return {"frozen": "its detections stand still while others move; check whether its picture has frozen"}
+        if self.knocked:
+            who, metres = f"it or {partner}" if partner else "it", math.hypot(*self.offset_m)
+            return {f"{who} moved": f"{metres:.2f} m off the other cameras: {who} has moved; calibrate again"}
+        if self.ghost and self.ghost.time_s > since_s:
+            where = "({:.1f}, {:.1f})".format(*self.ghost.position_m)
+            fix = "if it is a picture, cover it with an `ignore` polygon; a real thing gets its track when it moves"
+            return {"ghost": f"it reports something at {where} that the other cameras don't see; {fix}"}
+        return {}

@@ -8,7 +8,7 @@ from benchmarks.simulation import Hall
 from sigmatrack.recordings.replay import replay
 from sigmatrack_common.geometry import Camera
 from sigmatrack_common.site import load_site
-from tests.tracking import follow, ids, run_scene, watch
+from tests.tracking import ROBOT, follow, ids, plain_site, run_scene, watch
 
 POSTER = (3, 5.2)
 ROOM = BoxScene(seconds=1).cameras
@@ -96,3 +96,44 @@ def test_cameras_do_not_dispute_what_they_were_told_to_ignore():
     cameras = {name: each.model_copy(update={"ignore": whole}) for name, each in site.cameras.items()}
     site = site.model_copy(update={"cameras": cameras | {"c0000": site.cameras["c0000"]}})
     assert len(follow(site, frames)[-1][1]) == 2
+
+
+def test_a_still_thing_is_not_disputed_by_one_camera_that_has_seen_nothing_near_it():
+    """The second camera's picture takes in the next room, through the wall."""
+    frames = hall_frames(lambda t, camera: [[[9, 9]], [[1 + np.sin(t), 1]], [], []][camera], seconds=30, fps=5)
+    seen = follow(Hall(seconds=1).site, [frame for frame in frames if frame.camera < "c0002"])
+    assert all(len(tracks) == 2 for time, tracks in seen if time > 2)
+
+
+@pytest.mark.parametrize("length", [0.5, 4.5])
+def test_clutter_is_learned_for_things_of_any_size(length):
+    rng, site = np.random.default_rng(0), plain_site(1, {"thing": {**ROBOT, "length": length}}, side=60)
+    seen = follow(site, watch(lambda *_: rng.uniform(0, 60, (10, 2)), 1, seconds=60, fps=10, deviation=0.4))
+    assert np.mean([len(tracks) for _, tracks in seen]) <= 0.1
+
+
+def test_a_picture_that_has_frozen_but_for_its_noise_costs_the_other_camera_nothing(tmp_path):
+    scene, rng = BoxScene(cameras=ROOM[:2], seed=4), np.random.default_rng(0)
+    boxes = scene.boxes("c0")
+    frozen = [boxes[100] + rng.normal(0, 0.5, boxes[100].shape) * [1, 1, 1, 1, 0] for _ in boxes[100:]]
+    figures, engine = run_scene(scene, tmp_path, {"c0": boxes[:100] + frozen})
+    assert figures["false"] <= 0.1
+    assert figures["recall"] > 0.9
+    assert [each.frozen for each in engine.alignments()] == [True, False]
+
+
+def test_parked_things_that_a_rack_hides_from_one_of_two_cameras_are_tracks():
+    pallets = [(x, y) for x in (3, 4, 5) for y in (3, 4, 5)]
+    frames = hall_frames(lambda _, camera: [pallets[:6], pallets[3:], [], []][camera], seconds=40, fps=5)
+    seen = follow(Hall(seconds=1).site, [frame for frame in frames if frame.camera < "c0002"])
+    assert all(len(tracks) == 9 for time, tracks in seen if time > 15)
+
+
+def test_cameras_whose_pictures_overlap_only_through_a_wall_do_not_suspect_each_other():
+    def rooms(time, camera):
+        return [[[3 + np.sin(time), 5 + np.cos(time)]], [[7 + np.sin(time / 2), 5], [7, 3]], [], []][camera]
+
+    frames = [frame for frame in hall_frames(rooms, seconds=40, fps=10) if frame.camera < "c0002"]
+    seen = follow(Hall(seconds=1).site, frames)
+    assert all(len(tracks) == 3 for time, tracks in seen if time > 2)
+    assert len(ids(seen)) == 3

@@ -108,3 +108,17 @@ def test_whoever_leaves_the_picture_is_reported_on_only_if_another_camera_lies_a
     site = Site(bounds=(-30, -5, 30, 5), objects={"robot": ROBOT}, cameras=cameras)
     seen = follow(site, watch(lambda t, camera: [[t - 2, 0]] * (camera == 0 and t < 4.4), seconds=5.8))
     assert len(seen[-1][1]) == reported
+
+
+def test_similar_kinds_that_different_sensors_report_side_by_side_stay_apart():
+    tracker = Tracker(plain_site(2, {"cart": ROBOT, "robot": ROBOT}))
+    for frame in watch(lambda time, camera: [2 + time, 5 + camera / 2], deviation=0.1):
+        tracker.add(*frame, kinds="cart" if frame.camera == "c0" else "robot")
+    assert {track.kind: round(track.position[1] * 2) / 2 for track in tracker.tracks(6)} == {"cart": 5, "robot": 5.5}
+
+
+def test_a_slow_sensor_tells_things_apart_that_stand_near_each_other():
+    spots = [(10 + 5 * number, 10) for number in range(5)]
+    seen = follow(plain_site(1, side=50), watch(lambda *_: spots, 1, seconds=600, fps=1 / 30, deviation=0.3))
+    assert sorted(track.position[0] for track in seen[-1][1]) == pytest.approx([x for x, _ in spots], abs=1)
+    assert len(ids(seen, 120)) == 5

@@ -8,14 +8,17 @@ from typing import NamedTuple
 from sigmatrack_server.tracking import constants as const
 from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel, large_kernel
-from sigmatrack_server.tracking.core import calibration, grid
+from sigmatrack_server.tracking.core import calibration, grid, places
 from sigmatrack_server.tracking.core.bias import learn_bias
+from sigmatrack_server.tracking.core.freezing import is_still
 from sigmatrack_server.tracking.core.layout import mat, put_mat, put_vec, vec
 from sigmatrack_server.tracking.core.measurements import is_detection, is_late
 from sigmatrack_server.tracking.core.posterior import body_covariance
+from sigmatrack_server.tracking.core.rest import is_moving
 from sigmatrack_server.tracking.core.state import (
     NONE,
     Camera,
+    Candidate,
     Detection,
     Measurement,
     State,
@@ -61,7 +64,8 @@ class Sums(NamedTuple):
 def _is_witness(state: State, camera_id: int, measurement: Measurement) -> bool:
     """Whether it is another camera's timely detection, and that camera is not known to be at fault."""
     other = state.cameras[measurement.camera]
-    at_fault = other.frozen_s > other.time_s - const.RECENT_S or (other.suspect and other.outvoted)
+    may_be_frozen = is_still(other) and not is_still(state.cameras[camera_id])
+    at_fault = may_be_frozen or (other.suspect and other.outvoted)
     usable = not (at_fault or is_late(state.scan[0], other))
     return usable and measurement.camera != camera_id and is_detection(state.scan[0], measurement)
 
@@ -123,16 +127,30 @@ def _mark_corroborated(state: State, candidate_count: int) -> None:
 
 
 @kernel
-def _own_detection(state: State, camera: Camera, index: int, p: Vec) -> tuple[int, float]:
+def _should_detect(state: State, camera_id: int, candidate: Candidate) -> bool:
+    """Whether the camera has followed this track before, or mostly detects what is there, so that no wall hides it.
+
+    A thing that stands still may just be hidden, and a sensor without calibration may detect only some objects.
+    """
+    if candidate.visible <= const.LIKELY or not is_moving(state.tracks[candidate.track]):
+        return False
+    if candidate.slot != NONE and state.measurements[candidate.track][candidate.slot].followed_s >= const.LASTING_S:
+        return True
+    rate = places.detection_rate(places.place_at(state, camera_id, vec(candidate.p)), const.UNCHARTED)
+    return state.cameras[camera_id].calibrated and rate > const.LIKELY
+
+
+@kernel
+def _own_detection(state: State, camera_id: int, index: int, p: Vec) -> tuple[int, float]:
     """A candidate's detection and its probability, or else the nearest strong one that no corroborated track took."""
-    candidate = state.candidates[index]
+    camera, candidate = state.cameras[camera_id], state.candidates[index]
     for place in range(candidate.hypothesis_count):
         hypothesis = state.hypotheses[index][place]
         if hypothesis.probability > const.LIKELY:
             return hypothesis.detection, hypothesis.probability
     kind = state.tracks[candidate.track].kind
     nearest, nearest_m = NONE, limits.KNOCK_SEARCH_LENGTHS * state.kinds[kind].length_m
-    if candidate.visible > const.LIKELY and (camera.calibrated or candidate.slot != NONE):
+    if _should_detect(state, camera_id, candidate):
         for place in range(grid.search(state.scratch_grid, grid.around(p, nearest_m), state.found)):
             row = camera.first_detection + state.found[place]
             detection = state.detections[row]
@@ -149,7 +167,7 @@ def _compare_candidate(state: State, camera_id: int, index: int, sums: Sums) -> 
     """Add its offset to the sums. A detection that is not the track's counts as far as the track should be detected."""
     camera, candidate = state.cameras[camera_id], state.candidates[index]
     consensus = _consensus(state, camera_id, candidate.track)
-    row, probability = _own_detection(state, camera, index, consensus.p) if consensus.witnesses else (NONE, 0.0)
+    row, probability = _own_detection(state, camera_id, index, consensus.p) if consensus.witnesses else (NONE, 0.0)
     if row == NONE:
         return sums
     detection, track = state.detections[row], state.tracks[candidate.track]
@@ -215,4 +233,5 @@ def compare_with_others(state: State, camera_id: int, candidate_count: int) -> N
     if sums.weight > 0:
         _follow(camera, sums)
         _judge(camera)
+        camera.frozen = camera.suspect and is_still(camera) and not is_still(state.cameras[camera.neighbour])
     camera.compared_s = camera.time_s

@@ -131,9 +131,9 @@ def with_cameras(state: State, calibrations: Sequence[Calibration]) -> State:
     ids_so_far = known * (cameras["serial"] + cameras["detection_count"]).max()
     cameras["serial"] = -(-ids_so_far // len(cameras))
     added["time_s"], added["compared_s"], added["ghost_s"], added["gap_s"] = -np.inf, -np.inf, -np.inf, np.inf
-    added["scale"], added["repeated"], added["neighbour"] = 1.0, const.LIKELY, NONE
-    added["frozen_s"] = -np.inf
-    added["reach_m"] = np.inf, np.inf, -np.inf, -np.inf
+    added["scale"], added["repeated"], added["neighbour"] = 1.0, 1 / 2, NONE
+    added["place_m"] = state.setup["place_m"]
+    added["reach_m"] = added["cluttered_m"] = np.inf, np.inf, -np.inf, -np.inf
     for camera_id, (camera, ignored_px, own_error, shared_deviation_m) in enumerate(calibrations, known):
         record = cameras[:][camera_id]
         record["shared_variance_m2"] = shared_deviation_m**2
@@ -148,5 +148,6 @@ def with_cameras(state: State, calibrations: Sequence[Calibration]) -> State:
             shares = (camera.rays(ignored_px) - rays.min(axis=0)) / np.ptp(rays, axis=0)
             columns, rows = (shares * limits.IGNORED_SIDE).clip(0, limits.IGNORED_SIDE - 1).astype(int).T
             record["ignored"][rows, columns] = 1
-            record["reach_m"] = _first_reach(state, camera)
+            record["reach_m"] = reach_m = _first_reach(state, camera)
+            record["place_m"] = max(record["place_m"], (reach_m[2:] - reach_m[:2]).max() / limits.PLACES_SIDE)
     return state

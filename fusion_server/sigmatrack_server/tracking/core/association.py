@@ -117,7 +117,7 @@ def _write_measurement(state: State, camera_id: int, index: int) -> None:
     else:
         fill(state, state.tracks[candidate.track], measurement, 0.0, 0.0, ORIGIN, ZERO)
     measurement.visible, measurement.covered = candidate.visible, candidate.covered
-    measurement.in_view, measurement.detectable = candidate.in_view, candidate.detectable
+    measurement.detectable = candidate.detectable
     measurement.existence_ratio = _tempered(state, camera, ratio)
 
 

@@ -19,7 +19,7 @@ from sigmatrack_server.tracking.matrix import Vec, add, determinant, dot, eye, m
 @kernel
 def _vote(track: Track, kind: int) -> None:
     """The track takes the kind that most of its recent detections have (Boyer and Moore's majority vote)."""
-    track.kind_lead = min(track.kind_lead + (1 if kind == track.kind else -1), const.MEMORY / const.PRIOR_SAMPLES)
+    track.kind_lead = min(track.kind_lead + (1 if kind == track.kind else -1), const.SHORT_MEMORY)
     if track.kind_lead < 0:
         track.kind, track.kind_lead = kind, 0.0
 
@@ -37,9 +37,19 @@ def note_support(state: State, index: int) -> None:
         if is_detection(state.scan[0], measurement):
             camera, score = state.cameras[measurement.camera], measurement.stated.score
             measurement.detected_s, count = measurement.time_s, count + 1
+            measurement.followed_s += camera.interval_s
             track.strong |= count > 1 or score >= state.priors[0].strong_score * camera.mean_score
             track.coast_s = min(track.coast_s, max(state.setup[0].coast_s, const.COAST_FRAMES * camera.interval_s))
             _vote(track, measurement.stated.kind)
+
+
+@kernel
+def _is_detected_by(state: State, index: int, camera_id: int) -> bool:
+    for slot in range(state.tracks[index].measurement_count):
+        measurement = state.measurements[index][slot]
+        if measurement.camera == camera_id:
+            return measurement.probability > const.LIKELY
+    return False
 
 
 @kernel
@@ -54,30 +64,43 @@ def _whereabouts(state: State, track: Track) -> Vec:
 
 
 @kernel
-def _confirm(state: State, new: Track) -> None:
+def _recovery_density(state: State, new: Track, old: Track, y: Vec) -> float:
+    """N(y; 0, S) up to a factor, where S adds a random walk over the time unseen to the two tracks' covariances.
+
+    It is 0 outside the ellipse, and where the object would have had to turn too sharply.
+    """
+    priors, kind = state.priors[0], state.kinds[new.kind]
+    unseen_s = min(new.detected_s - old.detected_s, state.setup[0].recover_s)
+    wandered = add(eye(priors.wander_m2_s * kind.speed_factor**2 * unseen_s), body_covariance(kind))
+    S, turn_m_s = add(add(mat(new.A), mat(old.persistent_R)), wandered), minus(vec(new.v), vec(old.last_v))
+    nis, turn_nis = mahalanobis(y, S), dot(turn_m_s, turn_m_s) / (priors.manoeuvre_m_s * kind.speed_factor) ** 2
+    return math.exp(-nis / 2) / math.sqrt(determinant(S)) if max(nis, turn_nis) < const.ELLIPSE_NIS else 0.0
+
+
+@kernel
+def _confirm(state: State, index: int) -> None:
     """Keep the track's own id, recover that of a track that was last seen here, or give it up as a duplicate.
 
-    Of the old tracks in whose ellipse it lies, that with the highest density N(y; 0, S) is recovered. Here y is the
-    distance between the two, and S adds a random walk over the time unseen to their covariances.
+    Tracks of similar kinds in one place are duplicates too, unless one camera reports both.
     """
-    priors, kind, p = state.priors[0], state.kinds[new.kind], _whereabouts(state, new)
-    wander_m2_s = priors.wander_m2_s * kind.speed_factor**2
-    widest_m2 = trace(mat(new.A)) + wander_m2_s * state.setup[0].recover_s + kind.length_m**2
-    near = grid.around(p, math.sqrt(const.ELLIPSE_NIS * widest_m2))
-    best, best_density = NONE, 0.0
+    new, camera_id = state.tracks[index], state.measurements[index][0].camera
+    kind, p, best, best_density = state.kinds[new.kind], _whereabouts(state, new), NONE, 0.0
+    wandered_m2 = state.priors[0].wander_m2_s * kind.speed_factor**2 * state.setup[0].recover_s
+    near = grid.around(p, math.sqrt(const.ELLIPSE_NIS * (trace(mat(new.A)) + wandered_m2 + kind.length_m**2)))
     for place in range(grid.search(state.scratch_grid, near, state.found)):
-        old = state.tracks[state.found[place]]
-        if not old.confirmed or not is_similar(state.kinds[old.kind], kind):
+        other = state.found[place]
+        old = state.tracks[other]
+        if not (old.confirmed and is_similar(kind, state.kinds[old.kind])):
             continue
         y = minus(p, _whereabouts(state, old))
-        if old.detected_s < new.initiated_s + priors.independent_s and old.detected_s < new.detected_s:
-            wandered_m2 = wander_m2_s * min(new.detected_s - old.detected_s, state.setup[0].recover_s)
-            S = add(add(mat(new.A), mat(old.persistent_R)), add(eye(wandered_m2), body_covariance(kind)))
-            nis = mahalanobis(y, S)
-            density = math.exp(-nis / 2) / math.sqrt(determinant(S))
-            if nis < const.ELLIPSE_NIS and density > best_density:
-                best, best_density = state.found[place], density
-        elif not old.dormant and old.kind == new.kind and dot(y, y) < (const.APART_WIDTHS * kind.width_m) ** 2:
+        had_ended = old.detected_s < min(new.initiated_s + state.priors[0].independent_s, new.detected_s)
+        if had_ended and state.cameras[camera_id].has_seen_kind[old.kind]:
+            density = _recovery_density(state, new, old, y)
+            if density > best_density:
+                best, best_density = other, density
+            continue
+        overlaps = not old.dormant and dot(y, y) < (const.APART_WIDTHS * kind.width_m) ** 2
+        if overlaps and (old.kind == new.kind or not _is_detected_by(state, other, camera_id)):
             new.dormant = True
             return
     new.confirmed = True
@@ -99,4 +122,4 @@ def confirm_tracks(state: State) -> None:
                 grid.put_point(state.scratch_grid, other, _whereabouts(state, state.tracks[other]))
             grid.build(state.scratch_grid, track_count)
             gridded = True
-        _confirm(state, track)
+        _confirm(state, index)

@@ -38,18 +38,14 @@ def _has_seen(state: State, candidate: Candidate) -> bool:
 
 @kernel
 def _set_visible(state: State, camera: Camera, candidate: Candidate) -> None:
-    """As far as it is in the picture. A camera's silence says nothing beyond its reach.
-
-    Nor does it of a kind that the camera has never reported. Where there is no other kind, it may just be out of order.
-    """
+    """As far as it is in the picture. A camera's silence says nothing beyond its reach, or of a kind new to it."""
     kind_number, p = state.tracks[candidate.track].kind, vec(candidate.p)
     candidate.visible, candidate.covered = 1.0, 0.0
     if camera.calibrated:
         project(camera, state.kinds[kind_number], candidate)
-    if not (_has_seen(state, candidate) or grid.contains(box(camera.reach_m), p)):
+    may_detect = grid.contains(box(camera.reach_m), p) and (camera.has_seen_kind[kind_number] or len(state.kinds) == 1)
+    if camera.frozen or not (may_detect or _has_seen(state, candidate)):
         candidate.visible = 0.0
-    elif not (_has_seen(state, candidate) or camera.has_seen_kind[kind_number]):
-        candidate.visible *= const.LIKELY if len(state.kinds) == 1 else 0.0
 
 
 @kernel
@@ -69,7 +65,7 @@ def _was_missed(state: State, candidate: Candidate) -> bool:
 def set_detectability(state: State, camera_id: int, candidate_count: int) -> None:
     """P_D = visible ((1 - covered) rate here + covered rate when covered), and less after a miss.
 
-    Where a camera has never looked for an object, a calibrated one probably sees it, and any other probably does not.
+    Where a camera has never looked for an object, a calibrated one probably sees it, and any other does not.
     """
     camera, priors = state.cameras[camera_id], state.priors[0]
     for index in range(candidate_count):
@@ -80,7 +76,7 @@ def set_detectability(state: State, camera_id: int, candidate_count: int) -> Non
     when_covered = min(_usual_rate(camera, COVERED, priors.covered_detection) / open_rate, 1.0)
     for index in range(candidate_count):
         candidate = state.candidates[index]
-        usual = open_rate if camera.calibrated or _has_seen(state, candidate) else const.NEGLIGIBLE
+        usual = open_rate if camera.calibrated or _has_seen(state, candidate) else 0.0
         rate = places.detection_rate(places.place_at(state, camera_id, vec(candidate.p)), usual)
         candidate.in_view = (
             candidate.visible * min(rate, 1 - const.NEGLIGIBLE) * (1 - candidate.covered * (1 - when_covered))
@@ -108,7 +104,8 @@ def _count_looks(state: State, measurement: Measurement, p: Vec, weight: float) 
 def learn_detectability(state: State, index: int, detected: bool) -> None:
     """Take in a confirmed track's measurements of the scan that is closing.
 
-    A miss counts only once some camera has `detected` the track after it, since the object may have gone.
+    A miss counts only once some camera has `detected` the track after it, since the object may have gone. And the
+    others' misses don't count at all while the track may be one camera's ghost.
     """
     scan, track = state.scan[0], state.tracks[index]
     for slot in range(track.measurement_count):
@@ -124,7 +121,7 @@ def learn_detectability(state: State, index: int, detected: bool) -> None:
         if detected:
             _count_looks(state, measurement, vec(track.p), weight)
         if is_detection(scan, measurement):
-            places.extend_reach(state.setup[0], camera, vec(measurement.z))
+            places.extend_reach(state, measurement.camera, vec(measurement.z))
             places.count_cut(
                 places.place_at(state, measurement.camera, vec(measurement.z)),
                 weight,

@@ -8,14 +8,15 @@ from sigmatrack_common.observations import SCORE_STEPS
 from sigmatrack_server.tracking import constants as const
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.constants import Priors
-from sigmatrack_server.tracking.core import bias, calibration, grid, noise, places
-from sigmatrack_server.tracking.core.layout import box, mat, put_mat, put_vec, vec
+from sigmatrack_server.tracking.core import bias, calibration, noise, places
+from sigmatrack_server.tracking.core.layout import mat, put_mat, put_vec, vec
 from sigmatrack_server.tracking.core.state import (
     NONE,
     Camera,
     Detection,
     Kind,
     State,
+    is_slow,
 )
 from sigmatrack_server.tracking.matrix import (
     Mat,
@@ -59,12 +60,14 @@ def prepare(state: State, camera_id: int, detection: Detection) -> None:
     put_mat(detection.scaled_R[0], noise.scaled_covariance(priors, kind, camera, detection, False))
     put_mat(detection.scaled_R[1], add(noise.scaled_covariance(priors, kind, camera, detection, True), unaligned_R))
     detection.initiated, detection.corroborated = NONE, False
-    camera.has_seen_kind[detection.stated.kind] |= grid.contains(box(camera.reach_m), vec(detection.z))
+    camera.has_seen_kind[detection.stated.kind] = 1
 
     factor = _density_factor(priors, kind, camera, R)
     detection.unaligned_sparseness = factor / _density_factor(priors, kind, camera, add(R, unaligned_R))
     doubtful = priors.doubtful_clutter * (1 - score) / (score + 1 / SCORE_STEPS)
-    counted = places.clutter_density(state, camera_id, vec(detection.z))
-    detection.background = (priors.clutter + doubtful + counted) * factor
+    # Each object of a slow sensor is unexplained at first, and it has too few frames to outweigh that.
+    counted = 0.0 if is_slow(camera) else places.clutter_density(state, camera_id, vec(detection.z))
+    detection.background = (priors.clutter + doubtful) * factor + counted
     detection.cut = max(places.cut_rate(places.place_at(state, camera_id, vec(detection.z)), priors.cut), priors.cut)
     detection.birth = priors.birth * factor * max(camera.interval_s, priors.independent_s)
+    detection.birth += places.birth_density(state, camera_id, vec(detection.z))

@@ -20,6 +20,7 @@ from sigmatrack_server.tracking.core.state import (
     State,
     detection_rows,
     is_similar,
+    is_slow,
 )
 from sigmatrack_server.tracking.matrix import (
     add,
@@ -88,14 +89,20 @@ def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) 
         if mahalanobis(y, add(S, slack)) > limits.GATE_NIS:
             continue
         same_kind = detection.stated.kind == track.kind
-        if not (same_kind or is_similar(kind, state.kinds[detection.stated.kind])):
+        confusable = camera.has_seen_kind[track.kind] and is_similar(kind, state.kinds[detection.stated.kind])
+        if not (same_kind or confusable):
             continue
         on_body = student_density(y, add(add(S, by_body), mat(detection.R)))
         if track.confirmed and same_kind:
             detection.clutter += priors.duplicate * candidate.existence * on_body
+        if_steady = 0.0
+        if is_slow(camera):  # the prediction is then vague, and only things that kept their velocity can be told apart
+            if_steady = const.LIKELY * student_density(y, add(scaled(mat(detection.R), 6), by_body))
         if_cut = detection.cut * student_density(minus(y, c), add(S, outer(c))) if camera.calibrated else 0.0
         likelihood = (1 - m) * student_density(y, S) + m * student_density(y, add(S, by_manoeuvre))
-        likelihood = (1 - detection.cut * camera.calibrated) * likelihood + priors.off_centre * on_body + if_cut
+        likelihood = (
+            (1 - detection.cut * camera.calibrated) * likelihood + priors.off_centre * on_body + if_cut + if_steady
+        )
         cut = if_cut / (likelihood + limits.LEAST_LIKELIHOOD)
         if not same_kind:
             likelihood *= const.UNEXPECTED

@@ -52,6 +52,7 @@ def _initiate(state: State, camera_id: int, row: int) -> None:
         eye((state.priors[0].speed_m_s * kind.speed_factor) ** 2),
     )
     put_gaussian(track, Gaussian(z, ORIGIN, A, ZERO, C))
+    put_vec(track.first_p, z)
     rest.start_here(track, z, add(R, persistent_R), camera.time_s)
     put_mat(track.persistent_R, persistent_R)
     put_mat(track.calibration_R, mat(detection.calibration_R))
@@ -59,7 +60,7 @@ def _initiate(state: State, camera_id: int, row: int) -> None:
     put_vec(track.innovation, ORIGIN)
     trails.clear(state.trails[index])
     measurement = state.measurements[index][open_slot(state, camera_id, index, NONE, 1.0)]
-    measurement.visible = measurement.covered = measurement.in_view = measurement.detectable = 0.0
+    measurement.visible = measurement.covered = measurement.detectable = 0.0
     measurement.stated, measurement.cut = detection.stated, 0.0
     fill(state, track, measurement, 1.0, 0.0, z, R)
     steady_errors.note_detection(measurement, detection, R, persistent_R)

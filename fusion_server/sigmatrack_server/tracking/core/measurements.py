@@ -48,7 +48,7 @@ def open_slot(state: State, camera_id: int, index: int, slot: int, probability: 
             return slot
     measurement = state.measurements[index][slot]
     if is_new:
-        measurement.detected_s, measurement.missed_before = -math.inf, False
+        measurement.detected_s, measurement.followed_s, measurement.missed_before = -math.inf, 0.0, False
         put_vec(measurement.looks, ORIGIN)
         put_vec(measurement.innovation_before, ORIGIN)
     elif measurement.scan != state.scan[0].number:

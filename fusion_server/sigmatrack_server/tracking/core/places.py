@@ -1,6 +1,8 @@
-"""Each camera's map of the floor: how often it misses what is in a place, cuts it off, or reports what is not there.
+"""Each camera's map of the floor: how often it misses what is in a place, cuts it off or reports what is not there,
+and how often things appear there.
 
-The map is a grid that repeats every `PLACES_SIDE` cells. A camera's reach is a box around all that it may see.
+A camera's reach is a box around all that it may see. The map is a grid of `PLACES_SIDE` cells that repeats, and its
+cells are so large that it spans the reach.
 """
 
 from __future__ import annotations
@@ -11,9 +13,8 @@ from sigmatrack_server.tracking import constants as const
 from sigmatrack_server.tracking import limits
 from sigmatrack_server.tracking.compiler import kernel
 from sigmatrack_server.tracking.core import grid
-from sigmatrack_server.tracking.core.layout import box, put_box, vec
+from sigmatrack_server.tracking.core.layout import Box, box, put_box, vec
 from sigmatrack_server.tracking.core.state import (
-    Camera,
     Place,
     Setup,
     State,
@@ -27,17 +28,29 @@ from sigmatrack_server.tracking.matrix import (
 
 @kernel
 def place_at(state: State, camera_id: int, p: Vec) -> Place:
-    side_m = state.setup[0].place_m
+    side_m = state.cameras[camera_id].place_m
     row, column = math.floor(p[1] / side_m) % limits.PLACES_SIDE, math.floor(p[0] / side_m) % limits.PLACES_SIDE
     return state.places[camera_id][row][column]
 
 
 @kernel
-def extend_reach(setup: Setup, camera: Camera, p: Vec) -> None:
-    """To a place where it has detected something. A stray detection far off counts as on the site's edge."""
+def _around(setup: Setup, p: Vec) -> Box:
+    """A stray point far off counts as on the site's edge."""
     least_x, least_y, most_x, most_y = box(setup.bounds_m)
-    within = clip(p[0], least_x, most_x), clip(p[1], least_y, most_y)
-    put_box(camera.reach_m, grid.union(box(camera.reach_m), grid.around(within, setup.place_m)))
+    return grid.around((clip(p[0], least_x, most_x), clip(p[1], least_y, most_y)), setup.place_m)
+
+
+@kernel
+def extend_reach(state: State, camera_id: int, p: Vec) -> None:
+    """To a place where the camera has seen a track. A map that no longer spans it starts anew, with larger cells."""
+    camera = state.cameras[camera_id]
+    least_x, least_y, most_x, most_y = reach = grid.union(box(camera.reach_m), _around(state.setup[0], p))
+    put_box(camera.reach_m, reach)
+    needed_m = max(most_x - least_x, most_y - least_y) / limits.PLACES_SIDE
+    if needed_m > camera.place_m:
+        camera.place_m = max(needed_m, 3 / 2 * camera.place_m)
+        for place in state.places[camera_id].flat:
+            place.looks = place.detections = place.reports = place.cuts = place.clutter = place.births = 0.0
 
 
 @kernel
@@ -48,7 +61,7 @@ def detection_rate(place: Place, usual: float) -> float:
 
 @kernel
 def count_looks(place: Place, looks: float, detections: float) -> None:
-    kept = 1 / (1 + looks * const.PRIOR_SAMPLES / const.MEMORY)  # furniture moves, and few objects pass any one place
+    kept = 1 / (1 + looks / const.SHORT_MEMORY)  # furniture moves, and few objects pass any one place
     place.looks, place.detections = kept * place.looks + looks, kept * place.detections + detections
 
 
@@ -60,7 +73,7 @@ def cut_rate(place: Place, usual: float) -> float:
 
 @kernel
 def count_cut(place: Place, weight: float, cut: float) -> None:
-    kept = 1 / (1 + weight * const.PRIOR_SAMPLES / const.MEMORY)
+    kept = 1 / (1 + weight / const.SHORT_MEMORY)
     place.reports, place.cuts = kept * place.reports + weight, kept * place.cuts + weight * cut
 
 
@@ -70,25 +83,33 @@ def clutter_density(state: State, camera_id: int, p: Vec) -> float:
 
     That is the posterior mean of a Poisson rate whose prior is exponential.
     """
-    camera, (least_x, least_y, most_x, most_y) = state.cameras[camera_id], box(state.cameras[camera_id].reach_m)
+    camera = state.cameras[camera_id]
+    least_x, least_y, most_x, most_y = grid.union(box(camera.reach_m), box(camera.cluttered_m))
     if camera.clutter <= 1:  # one says nothing, since the first detection of any object is unexplained
         return 0.0
     per_m2 = (camera.clutter - 1) / ((most_x - least_x) * (most_y - least_y))
-    expected = per_m2 * state.setup[0].place_m ** 2
+    expected = per_m2 * camera.place_m**2
     return per_m2 / camera.frames * (1 + place_at(state, camera_id, p).clutter) / (1 + expected)
 
 
 @kernel
-def is_haunted(state: State, camera_id: int, p: Vec) -> bool:
-    """Whether the camera has a false detection there in most of its frames."""
-    return place_at(state, camera_id, p).clutter > const.LIKELY * state.cameras[camera_id].frames
+def birth_density(state: State, camera_id: int, p: Vec) -> float:
+    """New objects per m^2 and frame. The first in a place may have been there from the start, and says nothing."""
+    camera, births = state.cameras[camera_id], place_at(state, camera_id, p).births
+    return (births - 1) / ((camera.frames + const.SHORT_MEMORY) * camera.place_m**2) if births > 1 else 0.0
+
+
+@kernel
+def count_birth(state: State, camera_id: int, p: Vec) -> None:
+    place_at(state, camera_id, p).births += 1
 
 
 @kernel
 def count_clutter(state: State, camera_id: int, p: Vec, detections: float) -> None:
     place_at(state, camera_id, p).clutter += detections
-    state.cameras[camera_id].clutter += detections
-    extend_reach(state.setup[0], state.cameras[camera_id], p)
+    camera = state.cameras[camera_id]
+    camera.clutter += detections
+    put_box(camera.cluttered_m, grid.union(box(camera.cluttered_m), _around(state.setup[0], p)))
 
 
 @kernel
@@ -106,6 +127,5 @@ def count_frame(state: State, camera_id: int) -> None:
     camera.frames += 1
     if camera.frames >= const.MEMORY:
         camera.frames, camera.clutter = camera.frames / 2, camera.clutter / 2
-        for row in range(limits.PLACES_SIDE):
-            for column in range(limits.PLACES_SIDE):
-                state.places[camera_id][row][column].clutter /= 2
+        for place in state.places[camera_id].flat:
+            place.clutter, place.births = place.clutter / 2, place.births / 2

@@ -16,6 +16,7 @@ from sigmatrack_server.tracking.compiler import kernel, large_kernel
 from sigmatrack_server.tracking.core import detections as preparation
 from sigmatrack_server.tracking.core import (
     existence,
+    freezing,
     ghosts,
     grid,
     manoeuvre,
@@ -89,6 +90,8 @@ def _update_track(state: State, index: int) -> None:
     put_gaussian(track, predict(after.state, scan.newest_s - after.time_s, track.q))
     track.odds = existence.coasted(track, after.odds, after.detected_s, scan.time_s, scan.newest_s)
     existence.judge(state, index)
+    if track.confirmed and track.detected_s < track.initiated_s + const.LASTING_S <= after.detected_s:
+        places.count_birth(state, state.measurements[index][0].camera, vec(track.first_p))
     track.detected_s, track.initiator = after.detected_s, NONE
     if detected:
         note_support(state, index)
@@ -144,19 +147,15 @@ def _add_frame(state: State, camera_id: int, time_s: float, detections: Array) -
     serial_by_time = int(time_s * limits.IDS_PER_SECOND / len(state.cameras))
     camera.serial = max(camera.serial + camera.detection_count, serial_by_time)
     camera.time_s, camera.gap_s, camera.scan = time_s, gap_s, scan.number
-    camera.first_detection, camera.detection_count = scan.detection_count, len(detections)
-    checksum = 0.0
-    for row in range(len(detections)):
-        checksum += detections[row].mean_m[0] + detections[row].mean_m[1]
+    freezing.note_frame(camera, time_s, detections)
+    camera.first_detection, camera.detection_count = scan.detection_count, 0 if camera.frozen else len(detections)
+    for row in range(camera.detection_count):
         detection = state.detections[camera.first_detection + row]
         detection.stated = detections[row]
         preparation.prepare(state, camera_id, detection)
-    if len(detections) and checksum == camera.checksum:
-        camera.frozen_s = time_s
-    camera.checksum = checksum
     state.frame_cameras[scan.frame_count] = camera_id
     scan.frame_count += 1
-    scan.detection_count += len(detections)
+    scan.detection_count += camera.detection_count
     scan.newest_s = max(scan.newest_s, time_s)
 
 

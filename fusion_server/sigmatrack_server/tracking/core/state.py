@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from sigmatrack_common.observations import Array
 from sigmatrack_common.site import MAX_KINDS
 from sigmatrack_server.tracking.compiler import kernel
-from sigmatrack_server.tracking.constants import SIMILAR_SIZE, Priors
+from sigmatrack_server.tracking.constants import LASTING_S, SIMILAR_SIZE, Priors
 from sigmatrack_server.tracking.core.grid import Grid
 from sigmatrack_server.tracking.core.layout import BoxField, MatField, Rows, VecField, mat, put_mat, put_vec, vec
 from sigmatrack_server.tracking.kalman import Gaussian
@@ -28,7 +28,7 @@ class Setup:
     single: bool  # whether there is exactly one object
     plain: bool  # and whether its filter believes every detection
     bounds_m: BoxField  # the site's
-    place_m: float  # the side of a cell in a camera's map of places
+    place_m: float  # the least side of a cell in a camera's map of places
     trail_spacing_s: float  # the least time between a trail's samples
 
 
@@ -55,6 +55,8 @@ class Kind:
     speed_factor: float  # its speed over a person's
     acceleration: float  # the density of its acceleration noise, m^2/s^3
     samples: float  # that it rests on
+    real_s: float  # the time for which its tracks were detected with full support
+    rested_s: float  # and the part of that in which they rested
     ended: float  # how many of its tracks have
     followed_s: float  # in this time, summed over its tracks
     scale: float  # the factor on its detections' stated covariances, before each camera's own
@@ -78,8 +80,8 @@ class Camera:
     first_detection: int  # its first row in `detections`
     detection_count: int
     serial: int  # of its first detection, from which a new track's id comes
-    checksum: float  # of its detections
-    frozen_s: float  # when those were last exactly the ones of the frame before
+    checksum_m: float  # of its detections, when they last changed by more than their errors
+    changed_s: float  # when that was
     contested: bool  # whether its association was in doubt
     gap_s: float  # from the frame before
     interval_s: float  # the lesser of the last two gaps, which an outage doesn't change
@@ -90,8 +92,10 @@ class Camera:
     clutter: float  # the false detections in those
     mean_score: float  # of its detections of confirmed tracks
     scores: float  # that it rests on
-    has_seen_kind: Annotated[Array, ("u1", MAX_KINDS)]  # 1 if so, within its reach; it may be blind to the others
+    has_seen_kind: Annotated[Array, ("u1", MAX_KINDS)]  # 1 if so; it may be blind to the others
     reach_m: BoxField  # around where it should see things, and where it has
+    cluttered_m: BoxField  # and around its false detections
+    place_m: float  # the side of a cell in its map of places
     ghost_s: float  # when it last reported a ghost
     ghost_m: VecField  # and where
     # Its detections' errors: for a track that it has placed alone and for one that others have, ALONG and ACROSS
@@ -117,6 +121,7 @@ class Camera:
     neighbour: int  # a camera that it was last compared with
     suspect: bool  # whether it is trusted less for its discord
     outvoted: bool  # whether it has disagreed with two others at once, so that the fault is its own
+    frozen: bool  # whether it is suspect while its detections stand still and its neighbour's do not
     suspect_s: float  # for how long, counting only while it could be compared and had a steady offset
     knocked: bool  # whether that has lasted
 
@@ -129,6 +134,7 @@ class Place:
     reports: Annotated[float, "f4"]  # its detections here of confirmed tracks
     cuts: Annotated[float, "f4"]  # and those of them that lay well behind their object
     clutter: Annotated[float, "f4"]  # its false detections
+    births: Annotated[float, "f4"]  # and the lasting tracks that began here
 
 
 class Track:
@@ -165,6 +171,7 @@ class Track:
     steady_s: float  # its last detection before those odds rose
     manoeuvre_span_s: float  # if the last scan took it to have manoeuvred, within how long; else 0
     # Where it has been
+    first_p: VecField  # m, of its first detection
     rest_since_s: float  # since when it has stayed in one place
     rest_p: VecField  # m, that place
     rest_R: MatField  # m^2, the covariance of that
@@ -182,12 +189,12 @@ class Measurement:
     scan: int  # the number of the scan that it is from
     time_s: float  # of its frame
     detected_s: float  # when this camera last detected the track
+    followed_s: float  # and for how long in all
     # Whether the camera could see the track
     visible: float  # as far as its picture and its coverage go
     covered: float  # the share of the object that nearer ones cover
-    in_view: float  # the usual probability of a detection, there and so covered
     missed_before: bool  # whether the camera missed the track in its frame before
-    detectable: float  # the probability of detection, P_D, which follows from those two
+    detectable: float  # the probability of detection, P_D
     looks: VecField  # in the OPEN and COVERED, since any camera last detected the track
     # What it saw
     probability: float  # that the track made a detection in the frame
@@ -247,9 +254,9 @@ class Candidate:
     A: MatField  # m^2
     outline: BoxField  # in the picture, as rays
     depth_m: float
-    visible: float  # these four are as in `Measurement`
+    visible: float  # these two, and the last, are as in `Measurement`
     covered: float
-    in_view: float
+    in_view: float  # the usual probability of a detection, there and so covered
     detectable: float
 
 
@@ -334,9 +341,14 @@ def put_gaussian(track: Track, value: Gaussian) -> None:
 
 @kernel
 def is_similar(a: Kind, b: Kind) -> bool:
-    """Whether a detector may confuse the two kinds."""
+    """In size, so that a detector may confuse the two kinds."""
     ratios = a.length_m / b.length_m, a.width_m / b.width_m, a.height_m / b.height_m
     return max(ratios) <= SIMILAR_SIZE and min(ratios) >= 1 / SIMILAR_SIZE
+
+
+@kernel
+def is_slow(camera: Camera) -> bool:
+    return camera.interval_s > LASTING_S
 
 
 @kernel
