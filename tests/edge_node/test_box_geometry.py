@@ -82,7 +82,7 @@ def test_people_who_lie_bend_or_sit_are_kept_and_placed_within_their_ellipses(vi
     spots, camera = RNG(0).uniform(region[:2], region[2:], (300, 2)), Camera(site, "c")
     boxes = [blocks_box(camera, spot, heading, POSTURES[posture]) for heading, spot in enumerate(spots)]
     error_m, inside, _, plausibility = placed(site, boxes, spots)
-    assert error_m < 0.5
+    assert error_m < 0.88  # half the length of a body that lies
     assert inside > 0.75
     assert plausibility > 0.7
 

@@ -22,17 +22,17 @@ STANDING, PLUMB = 0, -1  # among an upright body's shapes
 class BoxNoise(NamedTuple):
     """How detectors' boxes err. `benchmarks/tune.py` searches these."""
 
-    edge: float = 0.028  # deviation of an edge, as a share of the box's extent across it
-    outline: float = 0.16  # deviation of how far a body reaches sideways, as a share of its width
-    height: float = 0.1  # and of its height, as a share
-    centre: float = 0.13  # deviation of where its middle is taken to be, in widths
-    covered_centre: float = 1.7  # the factor on that where a nearer box covers the feet
-    hidden: float = 0.4  # the share of a body that lies beyond an edge that cuts it off: its mean and its deviation
-    narrowed: float = 0.25  # of that share is also lost on each side when a nearer body hides the lower part
+    edge: float = 0.023  # deviation of an edge, as a share of the box's extent across it
+    outline: float = 0.2  # deviation of how far a body reaches sideways, as a share of its width
+    height: float = 0.11  # and of its height, as a share
+    centre: float = 0.094  # deviation of where its middle is taken to be, in widths
+    covered_centre: float = 1.8  # the factor on that where a nearer box covers the feet
+    hidden: float = 0.44  # the share of a body that lies beyond an edge that cuts it off: its mean and its deviation
+    narrowed: float = 0.26  # of that share is also lost on each side when a nearer body hides the lower part
     cut_in_the_open: float = 0.04  # that a box ends above the feet although nothing is seen to cover them
-    cut_when_covered: float = 0.15  # and where a nearer box does; each camera learns its own of both
+    cut_when_covered: float = 0.17  # and where a nearer box does; each camera learns its own of both
     unusual: float = 0.03  # that an upright body is bent or lies
-    implausible: float = 0.002  # the fit at which a box's score is halved
+    implausible: float = 0.0027  # the fit at which a box's score is halved
 
 
 class Hypotheses(NamedTuple):

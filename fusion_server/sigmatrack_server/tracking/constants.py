@@ -12,33 +12,33 @@ from typing import NamedTuple
 
 class Priors(NamedTuple):
     # Detection. Each camera learns its own rates and its own clutter, place by place.
-    covered_detection: float = 0.25  # that a camera reports an object that is wholly behind another
+    covered_detection: float = 0.28  # that a camera reports an object that is wholly behind another
     missed_again: float = 0.25  # the share by which a miss lowers the chance of a detection in the next frame
-    clutter: float = 0.0005  # false detections of score 1, per m^2 and frame, that are expected in any case
-    doubtful_clutter: float = 0.04  # and how many more for each unit of odds against the score
-    duplicate: float = 0.15  # that an object gives a second detection
-    off_centre: float = 0.06  # that a detection is just somewhere on the object, whatever its covariance says
-    cut: float = 0.03  # that it lies well behind the object, as when something hides its lower part
-    cut_range: float = 0.3  # by what share of its range it then does, for a camera as high as the object
+    clutter: float = 0.00045  # false detections of score 1, per m^2 and frame, that are expected in any case
+    doubtful_clutter: float = 0.035  # and how many more for each unit of odds against the score
+    duplicate: float = 0.14  # that an object gives a second detection
+    off_centre: float = 0.042  # that a detection is just somewhere on the object, whatever its covariance says
+    cut: float = 0.031  # that it lies well behind the object, as when something hides its lower part
+    cut_range: float = 0.27  # by what share of its range it then does, for a camera as high as the object
     # Existence
-    birth: float = 5e-4  # new objects per m^2 and second
-    independent_s: float = 0.09  # a camera's frames this far apart are independent evidence
+    birth: float = 0.0007  # new objects per m^2 and second
+    independent_s: float = 0.095  # a camera's frames this far apart are independent evidence
     lifetime_s: float = 100.0  # for which an object is expected to stay, until some have left
-    strong_score: float = 0.75  # of its camera's mean score, that a detection needs to confirm a track by itself
+    strong_score: float = 0.83  # of its camera's mean score, that confirms a track which stands still
     # Motion
-    speed_m_s: float = 0.6  # deviation of a new object's velocity
-    acceleration_m2_s3: float = 0.07  # the acceleration noise from which learning starts
-    adaptation: float = 0.4  # how much a run of like innovations raises a track's acceleration noise
-    adaptation_s: float = 7.0  # how long that lasts
+    speed_m_s: float = 0.72  # deviation of a new object's velocity
+    acceleration_m2_s3: float = 0.075  # the acceleration noise from which learning starts
+    adaptation: float = 0.3  # how much a run of like innovations raises a track's acceleration noise
+    adaptation_s: float = 9.2  # how long that lasts
     most_adaptation: float = 12.0  # and the most that it raises it by
     manoeuvres_per_s: float = 0.03  # sudden changes of velocity
     manoeuvre_m_s: float = 2.0  # their deviation
     # Measurement errors
     inflation: float = 1.1  # variances are taken as this many times what innovations show, as gates hide the largest
-    least_scale: float = 0.6  # errors are taken to be at least this share of the variance that detections state
-    bias_lengths: float = 0.25  # the deviation of a camera's steady shift
+    least_scale: float = 0.55  # errors are taken to be at least this share of the variance that detections state
+    bias_lengths: float = 0.29  # the deviation of a camera's steady shift
     bias_rad: float = 0.007  # and of its turn and its tilt
-    bias_leak: float = 0.25  # one over the number of independent detections that a bias can rest on
+    bias_leak: float = 0.18  # one over the number of independent detections that a bias can rest on
     # Recovery
     wander_m2_s: float = 0.03  # by which a dormant track's position spreads
 

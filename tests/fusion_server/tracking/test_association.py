@@ -66,6 +66,13 @@ def test_a_doubtful_detection_that_keeps_coming_back_is_no_object():
     assert len(tracker.tracks(12)) == 1
 
 
+def test_a_walker_who_scores_lower_than_the_rest_is_tracked():
+    tracker = Tracker(plain_site(1))
+    for frame in watch(lambda time, _: [walker(time), [time, 9]][: 1 + (time > 5)], 1, seconds=7):
+        tracker.add(*frame, scores=[0.95, 0.55][: len(frame.means_m)])
+    assert len(tracker.tracks(7)) == 2
+
+
 def test_a_queue_loses_nobody():
     seen = follow(plain_site(1), watch(lambda _, __: [[3 + n * 0.55, 5] for n in range(8)], 1, deviation=0.15))
     assert len(seen[-1][1]) == 8

@@ -1,4 +1,4 @@
-"""A tentative track is confirmed once it is likelier than not, and has strong detections. That settles its id."""
+"""A tentative track is confirmed once it is likelier than not, and is strong or moves. That settles its id."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sigmatrack_server.tracking.core import grid
 from sigmatrack_server.tracking.core.layout import mat, vec
 from sigmatrack_server.tracking.core.measurements import is_detection
 from sigmatrack_server.tracking.core.posterior import body_covariance
-from sigmatrack_server.tracking.core.rest import is_resting
+from sigmatrack_server.tracking.core.rest import is_moving, is_resting
 from sigmatrack_server.tracking.core.state import NONE, State, Track, is_similar
 from sigmatrack_server.tracking.matrix import Vec, add, determinant, dot, eye, mahalanobis, minus, moved, trace
 
@@ -25,22 +25,25 @@ def _vote(track: Track, kind: int) -> None:
 
 
 @kernel
-def note_support(state: State, index: int) -> None:
+def note_support(state: State, index: int) -> bool:
     """Note which cameras detected a track in the scan that is closing.
 
-    The scan is strong if two did, or if a score is not low. So a doubtful detection confirms nothing by repeating.
+    A track is strong once two did, or once a score was near its camera's mean. Returns whether it is worth following:
+    if it is strong, or if a score says that it is likelier than not.
     """
     track, count = state.tracks[index], 0
-    track.strong, track.coast_s = False, math.inf
+    track.coast_s, is_likely = math.inf, False
     for slot in range(track.measurement_count):
         measurement = state.measurements[index][slot]
         if is_detection(state.scan[0], measurement):
             camera, score = state.cameras[measurement.camera], measurement.stated.score
             measurement.detected_s, count = measurement.time_s, count + 1
             measurement.followed_s += camera.interval_s
+            is_likely |= score >= const.LIKELY
             track.strong |= count > 1 or score >= state.priors[0].strong_score * camera.mean_score
             track.coast_s = min(track.coast_s, max(state.setup[0].coast_s, const.COAST_FRAMES * camera.interval_s))
             _vote(track, measurement.stated.kind)
+    return track.strong or is_likely
 
 
 @kernel
@@ -67,14 +70,14 @@ def _whereabouts(state: State, track: Track) -> Vec:
 def _recovery_density(state: State, new: Track, old: Track, y: Vec) -> float:
     """N(y; 0, S) up to a factor, where S adds a random walk over the time unseen to the two tracks' covariances.
 
-    It is 0 outside the ellipse, and where the object would have had to turn too sharply.
+    It is 0 beyond three deviations, and where the object would have had to turn too sharply.
     """
     priors, kind = state.priors[0], state.kinds[new.kind]
     unseen_s = min(new.detected_s - old.detected_s, state.setup[0].recover_s)
     wandered = add(eye(priors.wander_m2_s * kind.speed_factor**2 * unseen_s), body_covariance(kind))
     S, turn_m_s = add(add(mat(new.A), mat(old.persistent_R)), wandered), minus(vec(new.v), vec(old.last_v))
     nis, turn_nis = mahalanobis(y, S), dot(turn_m_s, turn_m_s) / (priors.manoeuvre_m_s * kind.speed_factor) ** 2
-    return math.exp(-nis / 2) / math.sqrt(determinant(S)) if max(nis, turn_nis) < const.ELLIPSE_NIS else 0.0
+    return math.exp(-nis / 2) / math.sqrt(determinant(S)) if max(nis, turn_nis) < const.OUTLIER_NIS else 0.0
 
 
 @kernel
@@ -86,7 +89,7 @@ def _confirm(state: State, index: int) -> None:
     new, camera_id = state.tracks[index], state.measurements[index][0].camera
     kind, p, best, best_density = state.kinds[new.kind], _whereabouts(state, new), NONE, 0.0
     wandered_m2 = state.priors[0].wander_m2_s * kind.speed_factor**2 * state.setup[0].recover_s
-    near = grid.around(p, math.sqrt(const.ELLIPSE_NIS * (trace(mat(new.A)) + wandered_m2 + kind.length_m**2)))
+    near = grid.around(p, math.sqrt(const.OUTLIER_NIS * (trace(mat(new.A)) + wandered_m2 + kind.length_m**2)))
     for place in range(grid.search(state.scratch_grid, near, state.found)):
         other = state.found[place]
         old = state.tracks[other]
@@ -116,6 +119,8 @@ def confirm_tracks(state: State) -> None:
     for index in range(track_count):
         track = state.tracks[index]
         if track.confirmed or track.dormant or track.odds < 1 or track.support_s < 0:
+            continue
+        if not (track.strong or is_moving(track)):  # so a doubtful detection confirms nothing by repeating
             continue
         if not gridded:
             for other in range(track_count):

@@ -94,8 +94,8 @@ def _update_track(state: State, index: int) -> None:
         places.count_birth(state, state.measurements[index][0].camera, vec(track.first_p))
     track.detected_s, track.initiator = after.detected_s, NONE
     if detected:
-        note_support(state, index)
-        track.dormant |= is_new and not track.strong
+        is_worth_following = note_support(state, index)
+        track.dormant |= is_new and not is_worth_following
         fused_R = steady_errors.fuse(track, state.measurements[index], state.cameras, track.detected_s - const.RECENT_S)
         if state.setup[0].learn:
             steady_errors.discount_persistent(track, fused_R)

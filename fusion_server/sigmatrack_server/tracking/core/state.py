@@ -151,7 +151,7 @@ class Track:
     initiated_s: float
     detected_s: float  # when a camera last detected it
     coast_s: float  # how long it may go unseen: longer than usual if its cameras are slow
-    strong: bool  # whether its last scan had two cameras, or a score that is not low
+    strong: bool  # whether a scan of it has had two cameras, or a score near its camera's mean
     support_s: float  # how long several cameras have detected it, less how long it was disputed
     measurement_count: int  # slots in use in its row of `measurements`
     # The filter's state, as in `kalman.Gaussian`
