@@ -75,9 +75,8 @@ def _carried(state: State, camera_id: int, track: Track, measurement: Measuremen
     """A witness's detection at the time of the camera's frame. Its covariance is as stated, and what is unaligned."""
     dt = state.cameras[camera_id].time_s - max(measurement.time_s, state.scan[0].time_s)
     R = scaled(mat(measurement.stated.covariance_m2), state.kinds[track.kind].scale)
-    return moved(vec(measurement.z), vec(track.v), dt), add(
-        add(R, mat(measurement.unaligned_R)), scaled(mat(track.C), dt * dt)
-    )
+    R = add(add(R, mat(measurement.unaligned_R)), scaled(mat(track.C), dt * dt))
+    return moved(vec(measurement.z), vec(track.v), dt), R
 
 
 @kernel
@@ -163,6 +162,18 @@ def _own_detection(state: State, camera_id: int, index: int, p: Vec) -> tuple[in
 
 
 @kernel
+def _learn_from(state: State, camera: Camera, track: Track, detection: Detection, consensus: Consensus) -> None:
+    """The camera's bias and its calibration's error, unless the detection is an outlier."""
+    kind, residual = state.kinds[track.kind], minus(vec(detection.z), consensus.p)
+    S = add(scaled(mat(detection.stated.covariance_m2), kind.scale), consensus.covariance)
+    unaligned_S = add(S, add(mat(detection.unaligned_R), mat(track.unaligned_R)))
+    if mahalanobis(residual, unaligned_S) < const.OUTLIER_NIS:
+        learn_bias(state.priors[0], camera, kind.length_m, detection, residual, unaligned_S)
+        if camera.has_error_map:
+            calibration.learn_error(camera, detection, residual, S)
+
+
+@kernel
 def _compare_candidate(state: State, camera_id: int, index: int, sums: Sums) -> Sums:
     """Add its offset to the sums. A detection that is not the track's counts as far as the track should be detected."""
     camera, candidate = state.cameras[camera_id], state.candidates[index]
@@ -171,23 +182,15 @@ def _compare_candidate(state: State, camera_id: int, index: int, sums: Sums) -> 
     if row == NONE:
         return sums
     detection, track = state.detections[row], state.tracks[candidate.track]
-    S = add(scaled(mat(detection.stated.covariance_m2), state.kinds[track.kind].scale), consensus.covariance)
-    residual, unaligned_R = (
-        minus(vec(detection.z), consensus.p),
-        add(mat(detection.unaligned_R), mat(track.unaligned_R)),
-    )
+    if probability > const.SURE and not camera.suspect:
+        _learn_from(state, camera, track, detection, consensus)
     offset_m = minus(vec(detection.stated.mean_m), consensus.p)
     disagrees = _disagrees(state, camera_id, candidate.track, detection, consensus)
-    unaligned_S = add(S, unaligned_R)
-    if probability > const.SURE and not camera.suspect and mahalanobis(residual, unaligned_S) < const.OUTLIER_NIS:
-        learn_bias(state.priors[0], camera, state.kinds[track.kind].length_m, detection, residual, unaligned_S)
-        if camera.has_error_map:
-            calibration.learn_error(camera, detection, residual, S)
     camera.neighbour = consensus.witness
     camera.outvoted |= camera.suspect and disagrees and consensus.witnesses > 1
-    weight = (
-        probability if probability > 0 else (1 - candidate.covered) * (candidate.in_view if camera.calibrated else 1.0)
-    )
+    weight = probability
+    if probability == 0:
+        weight = (1 - candidate.covered) * (candidate.in_view if camera.calibrated else 1.0)
     return Sums(
         sums.weight + weight,
         sums.discord + weight * disagrees,
@@ -203,15 +206,15 @@ def _follow(camera: Camera, sums: Sums) -> None:
     rate = min(by_time, sums.weight / (sums.weight + const.PRIOR_SAMPLES / 2))
     camera.discord += rate * (sums.discord / sums.weight - camera.discord)
     put_vec(camera.offset_m, moved(moved(ORIGIN, vec(camera.offset_m), 1 - rate), sums.offset_m, rate / sums.weight))
-    put_mat(
-        camera.squares_m2, add(scaled(mat(camera.squares_m2), 1 - rate), scaled(sums.squares_m2, rate / sums.weight))
-    )
+    kept_m2 = scaled(mat(camera.squares_m2), 1 - rate)
+    put_mat(camera.squares_m2, add(kept_m2, scaled(sums.squares_m2, rate / sums.weight)))
 
 
 @kernel
 def _judge(camera: Camera) -> None:
-    """Suspect a camera that disagrees more often than not. It is knocked if that lasts, with an offset that is much
-    the same for every object. A lower bar for clearing it keeps the suspicion from flickering.
+    """Suspect a camera that disagrees more often than not. A lower bar for clearing it keeps that from flickering.
+
+    It is knocked if the suspicion lasts, with an offset that is much the same for every object.
     """
     camera.suspect = camera.discord > (const.LIKELY / 2 if camera.suspect else const.LIKELY)
     offset_m = vec(camera.offset_m)

@@ -62,6 +62,21 @@ def _was_missed(state: State, candidate: Candidate) -> bool:
 
 
 @kernel
+def _after_misses(state: State, camera: Camera, candidate: Candidate) -> float:
+    """The factor on the probability of detection, since what hid an object in one frame may hide it in the next.
+
+    Nobody knows where the view of a camera without calibration ends, so its silence counts ever less.
+    """
+    priors, track = state.priors[0], state.tracks[candidate.track]
+    if not _was_missed(state, candidate):
+        return 1.0
+    if camera.calibrated:
+        return 1 - priors.missed_again
+    misses = max(camera.time_s - track.detected_s, 0.0) / max(camera.interval_s, priors.independent_s)
+    return (1 - priors.missed_again) / (1 + priors.missed_again * misses)
+
+
+@kernel
 def set_detectability(state: State, camera_id: int, candidate_count: int) -> None:
     """P_D = visible ((1 - covered) rate here + covered rate when covered), and less after a miss.
 
@@ -81,7 +96,7 @@ def set_detectability(state: State, camera_id: int, candidate_count: int) -> Non
         candidate.in_view = (
             candidate.visible * min(rate, 1 - const.NEGLIGIBLE) * (1 - candidate.covered * (1 - when_covered))
         )
-        candidate.detectable = candidate.in_view * (1 - priors.missed_again * _was_missed(state, candidate))
+        candidate.detectable = candidate.in_view * _after_misses(state, camera, candidate)
 
 
 @kernel

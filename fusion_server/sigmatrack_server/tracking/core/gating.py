@@ -65,7 +65,7 @@ def _index_detections(state: State, camera: Camera) -> float:
 def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) -> None:
     """With the innovation y, its covariance S = A + R, and Student's density t, the likelihood of a detection is
 
-        g = (1 - m) t(y; S) + m t(y; S + manoeuvre) + off_centre t(y; S + body) + cut t(y - c; S + c c'),
+        g = (1 - cut) ((1 - m) t(y; S) + m t(y; S + manoeuvre)) + cut t(y - c; S + c c') + off_centre t(y; S + body),
 
     where m is the probability of a manoeuvre, and c lies along the line of sight. Near a confirmed track, a detection
     may also be a second one of that object, which counts as clutter. For a track that other cameras have placed, S
@@ -97,12 +97,12 @@ def _gate_candidate(state: State, camera: Camera, index: int, widest_m2: float) 
             detection.clutter += priors.duplicate * candidate.existence * on_body
         if_steady = 0.0
         if is_slow(camera):  # the prediction is then vague, and only things that kept their velocity can be told apart
+            # Extrapolating two detections to a third multiplies their variance by six.
             if_steady = const.LIKELY * student_density(y, add(scaled(mat(detection.R), 6), by_body))
         if_cut = detection.cut * student_density(minus(y, c), add(S, outer(c))) if camera.calibrated else 0.0
-        likelihood = (1 - m) * student_density(y, S) + m * student_density(y, add(S, by_manoeuvre))
-        likelihood = (
-            (1 - detection.cut * camera.calibrated) * likelihood + priors.off_centre * on_body + if_cut + if_steady
-        )
+        if_whole = (1 - m) * student_density(y, S) + m * student_density(y, add(S, by_manoeuvre))
+        if_whole *= 1 - detection.cut * camera.calibrated
+        likelihood = if_whole + priors.off_centre * on_body + if_cut + if_steady
         cut = if_cut / (likelihood + limits.LEAST_LIKELIHOOD)
         if not same_kind:
             likelihood *= const.UNEXPECTED

@@ -1,5 +1,4 @@
-"""Each camera's map of the floor: how often it misses what is in a place, cuts it off or reports what is not there,
-and how often things appear there.
+"""Each camera's map of the floor: its misses, cut-off bodies and false detections, and where things appear.
 
 A camera's reach is a box around all that it may see. The map is a grid of `PLACES_SIDE` cells that repeats, and its
 cells are so large that it spans the reach.
